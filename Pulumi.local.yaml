@@ -1,0 +1,2 @@
+config:
+  rayform:spec: ray_configs/local.yaml

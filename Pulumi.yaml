@@ -1,0 +1,6 @@
+name: rayform
+description: A Ray cluster from one short spec
+runtime:
+  name: python
+  options:
+    virtualenv: .venv

@@ -1,0 +1,5 @@
+"""Deploys the cluster that this stack's `rayform:spec` names."""
+
+from rayform.stack import run
+
+run()

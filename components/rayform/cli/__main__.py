@@ -1,0 +1,3 @@
+from rayform.cli import main
+
+main(prog_name="rayform")

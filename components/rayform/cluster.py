@@ -1,0 +1,54 @@
+"""RayCluster: picks the target and wires the parts."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pulumi
+
+from rayform.deployment import Context
+from rayform.render.names import cluster_name
+from rayform.spec import ClusterSpec, Document, SpecError, load_spec
+from rayform.targets import deploy_module
+
+SpecSource = ClusterSpec | Mapping[str, Any] | Document | str | os.PathLike[str]
+
+
+class RayCluster(pulumi.ComponentResource):
+    """A running Ray cluster and all that it needs. `spec` is a path, a mapping or a ClusterSpec."""
+
+    cluster_name: pulumi.Output[str]
+    ray_cluster_yaml: pulumi.Output[str]
+    head_address: pulumi.Output[str] | None
+    """The head's `host:port`. None with `launch: false`."""
+    auth_token: pulumi.Output[str]
+    ssh_private_key: pulumi.Output[str] | None
+    outputs: dict[str, Any]
+    """All of the above and the target's ids, by their names as stack outputs."""
+
+    def __init__(self, name: str, spec: SpecSource, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("rayform:index:RayCluster", name, None, opts)
+        context = Context(self, name, (pulumi.get_stack(), pulumi.get_project(), name))
+        try:
+            checked = load_spec(_document(name, spec), lambda s: deploy_module(s.target).check(s, context))
+        except SpecError as error:
+            # Pulumi prints a RunError with no traceback.
+            raise pulumi.RunError(str(error)) from None
+        deployment = deploy_module(checked.target).deploy(checked, context)
+
+        self.cluster_name = pulumi.Output.from_input(cluster_name(checked.name, *context.identity))
+        self.ray_cluster_yaml = deployment.ray_cluster_yaml
+        self.head_address = deployment.head_address
+        self.auth_token = deployment.auth_token
+        self.ssh_private_key = deployment.ssh_private_key
+        names = ("cluster_name", "ray_cluster_yaml", "head_address", "auth_token", "ssh_private_key")
+        outputs = {name: getattr(self, name) for name in names} | deployment.ids
+        self.outputs = {name: value for name, value in outputs.items() if value is not None}
+        self.register_outputs(self.outputs)
+
+
+def _document(name: str, spec: SpecSource) -> Document:
+    if isinstance(spec, str | os.PathLike):
+        return Document.read(Path(spec))
+    return spec if isinstance(spec, Document) else Document(spec, f"the spec of {name}")

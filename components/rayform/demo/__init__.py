@@ -1,0 +1,1 @@
+"""`rayform demo`: a whole life of a cluster on this machine."""

@@ -1,0 +1,1 @@
+"""What the command resource runs: up, readiness, down and sweep. No Pulumi."""

@@ -1,0 +1,56 @@
+"""Runs Ray's own CLI on a workspace's config, with a time limit and a log."""
+
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+
+from rayform.launch.fleet import Fleet
+from rayform.launch.workspace import Workspace
+
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_NOISE = re.compile(r"Shared connection to|Permanently added|Connection to \S+ closed|^\s*$")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int | None
+    """None if the time ran out."""
+    output: str
+
+    def tail(self, lines: int = 25) -> str:
+        kept = [line[:300] for line in self.output.splitlines() if not _NOISE.search(line)]
+        return "\n".join(f"  | {line}" for line in kept[-lines:])
+
+
+def run_ray(workspace: Workspace, fleet: Fleet, command: str, *options: str, timeout: float) -> Outcome:
+    arguments = [command, str(workspace.config), "--yes", *options]
+    # The user's own Ray settings, such as a token or an address, are for other clusters.
+    inherited = {key: value for key, value in fleet.ray_environment().items() if not key.startswith("RAY_")}
+    environment = inherited | {
+        "RAY_UP_enable_autoscaler_v2": "1",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "PYTHONUNBUFFERED": "1",
+        "TMPDIR": str(workspace.temp),
+    }
+    # Through this interpreter, as its venv may not be on the PATH. -P keeps the project's files off sys.path.
+    python = [sys.executable, "-P", "-m"]
+    with workspace.log.open("ab", buffering=0) as log:
+        log.write(f"\n=== {datetime.now().astimezone():%F %T %z} ray {' '.join(arguments)}\n".encode())
+        start = log.tell()
+        with subprocess.Popen(
+            [*python, "rayform.launch.tether", *python, "ray.scripts.scripts", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            cwd=workspace.root,
+            env=environment,
+            start_new_session=True,
+        ) as process:
+            try:
+                status: int | None = process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                status = None
+    output = workspace.log.read_bytes()[start:].decode(errors="replace")
+    return Outcome(status, _TERMINAL_CODES.sub("", output))

@@ -1,0 +1,46 @@
+"""ssh to a node, as the `auth` block of the Ray config says."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rayform.launch.fleet import Fleet, Node
+
+SSH_TOOLS = {"ssh": "install the OpenSSH client", "rsync": "install it with your package manager"}
+
+
+class SshFleet(Fleet):
+    def __init__(self, auth: Mapping[str, Any]) -> None:
+        self._auth = auth
+
+    def ssh(self, node: Node, *options: str) -> list[str]:
+        settings = {
+            "BatchMode": "yes",
+            "ConnectTimeout": "20",
+            "IdentitiesOnly": "yes",
+            "LogLevel": "ERROR",
+            "ServerAliveInterval": "10",
+            # As in Ray: addresses are reused, and nothing tells us a new node's host key.
+            "StrictHostKeyChecking": "no",
+            "UserKnownHostsFile": os.devnull,
+        }
+        if proxy := self._auth.get("ssh_proxy_command"):
+            settings["ProxyCommand"] = proxy
+        host = node.id if self._auth.get("ssh_proxy_use_node_id") else node.address
+        key = Path(self._auth["ssh_private_key"]).expanduser()
+        flags = [f"-o{name}={value}" for name, value in settings.items()]
+        return ["ssh", "-i", str(key), *flags, *options, f"{self._auth['ssh_user']}@{host}"]
+
+    def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [*self.ssh(node), f"bash -c {shlex.quote(command)}"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            env=self.ray_environment(),
+        )

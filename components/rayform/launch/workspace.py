@@ -1,0 +1,41 @@
+"""The launcher's private folder for one cluster. Everything in it can be made again from the stack."""
+
+import shutil
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from rayform.launch.request import Request, Secrets
+from rayform.render.names import workspace_path
+from rayform.render.yaml_text import config_to_yaml
+
+
+class Workspace:
+    def __init__(self, cluster: str) -> None:
+        self.root = Path(workspace_path(cluster)).expanduser()
+        self.config = self.root / "ray_cluster.yaml"
+        self.log = self.root / "launch.log"
+        self.node = self.root / "node"
+        self.temp = self.root / "tmp"
+
+    def write(self, request: Request, secrets: Secrets) -> None:
+        """Writes the config and every file that it names."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.config.write_text(config_to_yaml(request.config))
+        self._write_secret(self.root / "auth_token", secrets.auth_token)
+        if secrets.ssh_private_key:
+            self._write_secret(self.root / "ssh_key", secrets.ssh_private_key)
+        # Ray caches resolved configs in the temp folder for ever, and `ray down` cannot be told not to.
+        for folder in (self.temp, self.node):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.temp.mkdir()
+        with as_file(files("rayform.render") / "node") as scripts:
+            shutil.copytree(scripts, self.node, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    @staticmethod
+    def _write_secret(path: Path, text: str) -> None:
+        path.touch(mode=0o600)
+        path.chmod(0o600)
+        path.write_text(text)

@@ -1,0 +1,51 @@
+"""The local target's part of the Ray config."""
+
+from collections.abc import Iterator
+
+from rayform.render.model import NodeType, TargetConfig
+from rayform.render.names import workspace_path
+from rayform.spec import ClusterSpec, Problem, group_key
+
+# `machine` is not among them, so that a cloud spec can be tried here by changing its target.
+_CLOUD_GROUP_KEYS = ("spot", "disk_gb", "ami", "node_config")
+_NO_EFFECT = "has no effect on the local target, whose nodes use this machine and its Python; remove it"
+
+# Port 0 is any free port, so that several clusters fit on one machine.
+_NODE_OPTIONS = (
+    "--node-ip-address=127.0.0.1 --object-store-memory=200000000"
+    " --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0"
+)
+
+
+def check(spec: ClusterSpec) -> Iterator[Problem]:
+    for name, group in spec.groups.items():
+        for key in _CLOUD_GROUP_KEYS:
+            if key in group.model_fields_set and getattr(group, key):
+                yield Problem(group_key(name, key), _NO_EFFECT)
+    if spec.software.python:
+        yield Problem(("software", "python"), _NO_EFFECT)
+    if spec.buckets.read or spec.buckets.write:
+        yield Problem(("buckets",), _NO_EFFECT)
+
+
+def nodes_path(cluster: str) -> str:
+    return f"{workspace_path(cluster)}/nodes"
+
+
+def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
+    """There are no ids to make up, so this is also the real thing."""
+    return TargetConfig(
+        provider={
+            "type": "external",
+            "module": "rayform.local.provider.LocalNodeProvider",
+            "root": nodes_path(cluster),
+        },
+        auth={},
+        node_types=[NodeType(name, name, {"CPU": 1}, {}) for name in spec.groups],
+        own_machines=False,
+        head_options=(
+            "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"
+            f" --ray-client-server-port=$RAYFORM_CLIENT_PORT {_NODE_OPTIONS}"
+        ),
+        worker_options=f"--address=127.0.0.1:$RAYFORM_GCS_PORT {_NODE_OPTIONS}",
+    )

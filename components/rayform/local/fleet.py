@@ -1,0 +1,46 @@
+"""The launcher's view of a local cluster."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+
+from rayform.launch.fleet import Fleet, Node
+from rayform.launch.request import Request, Secrets
+from rayform.local.config import nodes_path
+from rayform.local.nodes import LocalNodes
+
+
+class LocalFleet(Fleet):
+    poll_seconds = 0.2
+
+    def __init__(self, cluster: str) -> None:
+        self._nodes = LocalNodes(nodes_path(cluster))
+
+    def nodes(self) -> list[Node]:
+        # A node can have a folder but no process (after a reboot), or the reverse (its folder was deleted).
+        tags, running = self._nodes.tags(), self._nodes.running()
+        return [Node(id, tags.get(id, {}), id in running, "127.0.0.1") for id in sorted({*tags, *running})]
+
+    def terminate(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self._nodes.terminate(node.id)
+
+    def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            ["bash", "-c", command],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            cwd=self._nodes.root / node.id,
+            env=self._nodes.environment(node.id),
+            start_new_session=True,
+        )
+
+    def ray_environment(self) -> dict[str, str]:
+        return dict(os.environ)
+
+
+def open_fleet(request: Request, secrets: Secrets) -> LocalFleet:
+    return LocalFleet(request.cluster)

@@ -1,0 +1,47 @@
+"""Finds and ends the processes of local nodes, and no others."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+
+import psutil
+
+MARKER = "RAYFORM_LOCAL_NODE"
+"""Holds the node's folder, in the environment of each command that the node runs."""
+
+
+def find(is_ours: Callable[[str], bool]) -> list[psutil.Process]:
+    """Ray's agents overwrite their environment, so all that shares a session with a marked process counts."""
+    members: list[tuple[int, psutil.Process]] = []
+    marked: set[int] = set()
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                session = os.getsid(process.pid)
+                members.append((session, process))
+                if (folder := process.environ().get(MARKER)) and is_ours(folder):
+                    marked.add(session)
+    marked.discard(os.getsid(0))
+    return [process for session, process in members if session in marked]
+
+
+def kill(is_ours: Callable[[str], bool]) -> None:
+    while processes := find(is_ours):
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        while any(map(_alive, processes)):
+            time.sleep(0.02)
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+if __name__ == "__main__":
+    kill(sys.argv[1].__eq__)

@@ -1,0 +1,96 @@
+"""The Ray cluster config."""
+
+from importlib.metadata import version
+from typing import Any
+
+from rayform.render.commands import Commands
+from rayform.render.model import NodeType, TargetConfig
+from rayform.render.names import NODE_FOLDER, digest, workspace_path
+from rayform.spec import HEAD, ClusterSpec
+from rayform.spec.load import merge
+
+RayConfig = dict[str, Any]
+
+# Ray launches at most 10 nodes at a time; a lower speed makes it one by one.
+_UPSCALING_SPEED = 10
+
+
+def launcher_ray_version() -> str:
+    return version("ray")
+
+
+def ray_config(spec: ClusterSpec, cluster: str, target: TargetConfig, ray_version: str) -> RayConfig:
+    """Every top-level key is written: Ray fills a missing one from defaults that install a nightly build."""
+    commands = Commands(spec, target, ray_version)
+    node_types = {each.name: _node_type(spec, each, commands) for each in target.node_types}
+    workspace = workspace_path(cluster)
+    return {
+        "cluster_name": cluster,
+        "auth_mode": "token",
+        "max_workers": sum(group.max for group in spec.workers.values()),
+        "upscaling_speed": _UPSCALING_SPEED,
+        "idle_timeout_minutes": _minutes(spec.idle_timeout),
+        "provider": dict(target.provider),
+        "auth": dict(target.auth),
+        "docker": {},
+        "head_node_type": HEAD,
+        "available_node_types": node_types,
+        # With a token of its own among the mounts, `ray up` never sends the user's.
+        "file_mounts": {"~/.ray/auth_token": f"{workspace}/auth_token", NODE_FOLDER: f"{workspace}/node"},
+        "cluster_synced_files": [],
+        "file_mounts_sync_continuously": False,
+        "rsync_exclude": [],
+        "rsync_filter": [],
+        "initialization_commands": commands.initialization(),
+        # Autoscaler v2 would run these twice on each worker.
+        "setup_commands": [],
+        "head_setup_commands": commands.setup(HEAD),
+        "worker_setup_commands": [],
+        "head_start_ray_commands": commands.start(HEAD),
+        "worker_start_ray_commands": commands.start("worker"),
+        "metadata": {"rayform": _metadata(spec, target, node_types, ray_version)},
+    }
+
+
+def _minutes(seconds: int) -> float:
+    return seconds / 60 if seconds % 60 else seconds // 60
+
+
+def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> dict[str, Any]:
+    group = spec.groups[node_type.group]
+    resources = dict(node_type.resources)
+    rendered: dict[str, Any] = {"min_workers": 0, "max_workers": 0}
+    if node_type.group == HEAD:
+        resources.pop("memory", None)
+        if not spec.head.run_tasks:
+            resources = {"CPU": 0, "GPU": 0}
+    elif workers := spec.workers.get(node_type.name):
+        rendered = {"min_workers": workers.min, "max_workers": workers.max}
+    rendered |= {
+        "resources": resources | group.resources,
+        "labels": {"rayform/group": node_type.group, **group.labels},
+        "node_config": merge(node_type.node_config, group.node_config),
+    }
+    if node_type.group != HEAD:
+        rendered["worker_setup_commands"] = commands.setup(node_type.group)
+    return rendered
+
+
+def _metadata(
+    spec: ClusterSpec, target: TargetConfig, node_types: dict[str, Any], ray_version: str
+) -> dict[str, Any]:
+    """What the launcher compares with the running head. Ray ignores it."""
+    groups: dict[str, Any] = {}
+    for name, group in spec.groups.items():
+        own = [each.name for each in target.node_types if each.group == name]
+        # From the spec, not from our commands, so that a release that rewords them replaces no node.
+        settings = group.model_dump(exclude_defaults=True, exclude={"min", "max", "ami"})
+        shared = spec.software.model_dump(exclude_defaults=True)
+        machines = [node_types[each]["node_config"] for each in own]
+        groups[name] = {
+            "node_types": own,
+            "min": getattr(group, "min", 0),
+            "max": getattr(group, "max", 0),
+            "settings": digest([settings, shared, machines, dict(target.auth), ray_version]),
+        }
+    return {"ray": ray_version, "groups": groups}

@@ -1,0 +1,30 @@
+"""Names and paths that the launcher, the config and the nodes agree on."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+# GCP's limit, once Ray has added its 28 characters to a worker's name.
+MAX_CLUSTER_NAME = 35
+
+NODE_FOLDER = "~/.rayform-node"
+"""On a node: what the launcher sent."""
+NODE_ENVIRONMENT = "~/.rayform/env.sh"
+"""On a node: sourcing it gives Ray's environment."""
+
+
+def digest(value: Any, length: int = 12) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def cluster_name(name: str, stack: str, *rest: str) -> str:
+    """Ray knows a cluster by its name alone, so the name ends in a digest of all that sets it apart."""
+    suffix = digest([name, stack, *rest], 6)
+    words = re.sub(r"[^a-z0-9]+", "-", f"{name}-{stack}".lower())
+    return f"{words[: MAX_CLUSTER_NAME - len(suffix) - 1].rstrip('-')}-{suffix}"
+
+
+def workspace_path(cluster: str) -> str:
+    """On the launcher: the key, the token and the log. It is spelt the same on every machine."""
+    return f"~/.rayform/{cluster}"

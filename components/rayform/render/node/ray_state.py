@@ -1,0 +1,82 @@
+"""Reads the running Ray, on the head. This is the one place that uses Ray's private state APIs."""
+
+import os
+from typing import Any
+
+import ray  # noqa: F401  (puts Ray's own copy of psutil on the path)
+
+# isort: split
+import psutil
+from ray._raylet import GcsClient
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
+
+GCS_PORT = os.environ.get("RAYFORM_GCS_PORT", "6379")
+DASHBOARD = f"http://127.0.0.1:{os.environ.get('RAYFORM_DASHBOARD_PORT', '8265')}"
+
+# Libraries leave these running after the job that used them. They hold no work.
+_HOUSEKEEPING = {"AutoscalingRequester", "AutoscalingCoordinator", "ServeController", "ProxyActor"}
+
+
+def _process(marker: str, port_option: str) -> psutil.Process | None:
+    for process in psutil.process_iter(["cmdline"]):
+        arguments = process.info["cmdline"] or []
+        ours = any(word.startswith(port_option) and word.endswith(GCS_PORT) for word in arguments)
+        if ours and any(marker in word for word in arguments[:3]):
+            return process
+    return None
+
+
+def gcs_process() -> psutil.Process | None:
+    return _process("gcs_server", "--gcs_server_port=")
+
+
+def autoscaler_process() -> psutil.Process | None:
+    return _process("autoscaler/v2/monitor.py", "--gcs-address=")
+
+
+def connect() -> Any:
+    return GcsClient(f"127.0.0.1:{GCS_PORT}")
+
+
+def cluster(gcs: Any) -> dict[str, Any]:
+    reply = GetClusterStatusReply.FromString(gcs.get_cluster_status(timeout_s=30))
+    scaling = reply.autoscaling_state
+    return {
+        "autoscaler_reported": scaling.last_seen_cluster_resource_state_version > 0,
+        "nodes": [
+            {
+                "id": node.node_id.hex(),
+                "instance": node.instance_id,
+                "node_type": node.ray_node_type_name,
+                "ip": node.node_ip_address,
+                "resources": dict(node.total_resources),
+                "free": dict(node.available_resources),
+            }
+            for node in reply.cluster_resource_state.node_states
+            if node.status in (NodeStatus.RUNNING, NodeStatus.IDLE)
+        ],
+        "starting": [each.ray_node_type_name for each in scaling.pending_instances],
+        "refusals": [
+            {"node_type": each.ray_node_type_name, "reason": each.reason, "time": each.failed_ts}
+            for each in scaling.failed_instance_requests
+        ],
+    }
+
+
+def work() -> list[dict[str, Any]]:
+    """The jobs and actors that a restart would kill."""
+    from ray.util.state import list_actors, list_jobs
+
+    query = {"address": DASHBOARD, "limit": 10_000, "raise_on_missing_output": False}
+    # An entry point can hold a secret, so it is not reported.
+    jobs = [
+        {"kind": "job", "name": job.submission_id or job.job_id}
+        for job in list_jobs(**query)
+        if job.status in ("PENDING", "RUNNING")
+    ]
+    actors = [
+        {"kind": "actor", "name": actor.name or actor.class_name, "node": actor.node_id}
+        for actor in list_actors(filters=[("state", "!=", "DEAD")], **query)
+        if not actor.ray_namespace.startswith("_") and _HOUSEKEEPING.isdisjoint([actor.name, actor.class_name])
+    ]
+    return jobs + actors

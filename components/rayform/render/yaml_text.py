@@ -1,0 +1,33 @@
+"""A Ray config as YAML for people to read."""
+
+from typing import Any
+
+import yaml
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style="|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _text)
+_Dumper.add_multi_representer(str, _text)
+
+
+def to_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=10_000)
+
+
+def config_to_yaml(config: dict[str, Any]) -> str:
+    header = (
+        "# Rendered by rayform: change the spec, not this file.\n"
+        "# `rayform config` writes it, with the files that it names under ~/.rayform.\n"
+    )
+    return header + to_yaml(config)

@@ -1,0 +1,23 @@
+"""What the user writes: strict, frozen models and the reader that fills them."""
+
+from rayform.spec.aws import AwsSettings
+from rayform.spec.cluster import HEAD, Buckets, ClusterSpec, Group, Head, Spot, WorkerGroup, group_key
+from rayform.spec.load import Document, load_spec
+from rayform.spec.problems import Key, Problem, SpecError
+
+__all__ = [
+    "HEAD",
+    "AwsSettings",
+    "Buckets",
+    "ClusterSpec",
+    "Document",
+    "Group",
+    "Head",
+    "Key",
+    "Problem",
+    "SpecError",
+    "Spot",
+    "WorkerGroup",
+    "group_key",
+    "load_spec",
+]

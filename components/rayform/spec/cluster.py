@@ -1,0 +1,135 @@
+"""The top level of a spec and its node groups."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
+
+from rayform.spec.aws import AmiId, AwsSettings
+from rayform.spec.problems import Key, Problem
+from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
+
+HEAD = "head"
+TARGETS = ("aws", "local")
+
+
+def _spot_shorthand(value: Any) -> Any:
+    if isinstance(value, dict | Spot):
+        return value
+    try:
+        return {} if TypeAdapter(bool).validate_python(value) else None
+    except ValueError:
+        raise ValueError("must be true, false or a mapping such as {max_price: 1.0}") from None
+
+
+def normal_bucket_path(text: str) -> str:
+    """`bucket` or `bucket/prefix`, from the ways in which people write either."""
+    return text.removeprefix("s3://").removesuffix("/*").rstrip("/")
+
+
+Name = Annotated[
+    Text,
+    matching(
+        r"(?=.{1,40}$)[a-z][a-z0-9]*([_-][a-z0-9]+)*",
+        "a name: use up to 40 lower-case letters and digits, starting with a letter, joined by single - or _",
+    ),
+]
+BucketPath = Annotated[
+    Text,
+    AfterValidator(normal_bucket_path),
+    matching(r"[a-z0-9][a-z0-9._-]{1,61}[a-z0-9](/[^\0-\x1f]+)?", "a bucket name with an optional /prefix"),
+]
+_LABEL = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_LABEL_RULE = "up to 63 letters, digits and -_., with a letter or digit at each end"
+LabelKey = Annotated[Text, matching(rf"([a-z0-9.-]{{1,253}}/)?{_LABEL}", f"a Ray label: use {_LABEL_RULE}")]
+LabelValue = Annotated[Text, matching(f"({_LABEL})?", f"a Ray label value: use {_LABEL_RULE}")]
+
+
+class Spot(Model):
+    max_price: Price | None = None
+
+
+class Group(Model):
+    machine: Many[Text] = ()
+    spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand)] = None
+    disk_gb: Annotated[Count, Field(ge=8, le=65536)] = 100
+    ami: MaybeOutput[AmiId] | None = None
+    resources: dict[Text, Count] = {}
+    labels: dict[LabelKey, LabelValue] = {}
+    node_config: Raw = {}
+
+
+class Head(Group):
+    run_tasks: bool = False
+
+
+class WorkerGroup(Group):
+    min: Count = 0
+    max: Annotated[Count, Field(le=10_000)]
+
+
+class Buckets(Model):
+    read: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
+    write: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
+
+
+class Software(Model):
+    python: Annotated[Text, matching(r"3\.1[0-4](\.\d+)?", "a Python from 3.10 to 3.14")] | None = None
+
+
+class LocalSettings(Model):
+    pass
+
+
+class ClusterSpec(Model):
+    name: Name
+    aws: AwsSettings | None = None
+    local: LocalSettings | None = None
+    head: Head = Head()
+    workers: dict[Name, WorkerGroup] = {}
+    software: Software = Software()
+    buckets: Buckets = Buckets()
+    idle_timeout: Seconds = 5 * 60
+    launch: bool = True
+    launch_timeout: Seconds = 30 * 60
+    when_busy: Literal["refuse", "interrupt"] = "refuse"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_target_key_selects_it(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: {} if key in TARGETS and value is None else value for key, value in data.items()}
+
+    @property
+    def targets(self) -> list[str]:
+        return [target for target in TARGETS if getattr(self, target) is not None]
+
+    @property
+    def target(self) -> str:
+        return self.targets[0]
+
+    @property
+    def groups(self) -> dict[str, Group]:
+        """The head and then the workers by name, so that the order in a file changes nothing."""
+        return {HEAD: self.head} | {name: self.workers[name] for name in sorted(self.workers) if name != HEAD}
+
+    def problems(self) -> Iterator[Problem]:
+        """Mistakes that span several keys."""
+        if not self.targets:
+            yield Problem((), f"names no target; add one of {', '.join(TARGETS)}")
+        for extra in self.targets[1:]:
+            yield Problem((extra,), f"a spec has one target, and {self.target} is set too; remove one")
+        if HEAD in self.workers:
+            yield Problem(("workers", HEAD), "this name belongs to the head; rename the group")
+        if not self.workers and not self.head.run_tasks:
+            yield Problem(("workers",), "no node would run tasks; add a group, or set head.run_tasks: true")
+        for name, group in self.workers.items():
+            if group.min > group.max:
+                yield Problem(("workers", name, "min"), f"{group.min} is more than max ({group.max})")
+        if self.aws:
+            yield from self.aws.problems()
+
+
+def group_key(name: str, *rest: str | int) -> Key:
+    return (HEAD, *rest) if name == HEAD else ("workers", name, *rest)

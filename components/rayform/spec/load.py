@@ -1,0 +1,155 @@
+"""Turns a file or a mapping, plus a stack's overrides, into a spec or into all of its problems."""
+
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from rayform.spec.cluster import ClusterSpec
+from rayform.spec.problems import Key, Problem, SpecError, did_you_mean
+from rayform.spec.yaml_file import read_yaml
+
+Check = Callable[[ClusterSpec], Iterable[Problem]]
+
+_MESSAGES = {
+    "missing": "is required; add it",
+    "model_type": "must be a mapping of keys to values",
+    "dict_type": "must be a mapping of keys to values",
+    "tuple_type": "must be a list",
+    "string_type": "must be text; put it in quotes if it holds a colon or a bracket",
+    "int_type": "must be a whole number",
+    "int_parsing": "must be a whole number, with no unit",
+    "int_from_float": "must be a whole number",
+    "float_parsing": "must be a number such as 1.5, with no unit",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    """An unchecked spec that knows where each of its keys was written."""
+
+    data: Any
+    name: str = "spec"
+    lines: Mapping[Key, int] = field(default_factory=dict)
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    overrides_name: str = "overrides"
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        data, lines = read_yaml(path)
+        return cls(data, str(path), lines)
+
+    def overridden(self, overrides: Any, name: str) -> "Document":
+        if not isinstance(overrides, Mapping):
+            raise SpecError([Problem((), _MESSAGES["dict_type"], name)])
+        return replace(self, overrides=overrides, overrides_name=name)
+
+    def error(self, problems: Iterable[Problem]) -> SpecError:
+        return SpecError(replace(problem, place=self._place(problem.key)) for problem in problems)
+
+    def _place(self, key: Key) -> str:
+        written = next((key[:size] for size in range(len(key), 0, -1) if key[:size] in self.lines), ())
+        value: Any = self.overrides
+        for depth, part in enumerate(key, start=1):
+            if part not in value:
+                break
+            value = value[part]
+            if not isinstance(value, Mapping) or depth > len(written):
+                return self.overrides_name
+        return f"{self.name}:{self.lines[written]}" if written else self.name
+
+
+def load_spec(document: Document, check: Check = lambda _: ()) -> ClusterSpec:
+    """Validates the document. `check` adds what only the target can know."""
+    if isinstance(document.data, ClusterSpec):
+        spec, problems = document.data, list[Problem]()
+    elif isinstance(document.data, Mapping):
+        spec, problems = _validate_what_is_sound(merge(_copy(document.data), document.overrides))
+    else:
+        raise document.error([Problem((), "is not a spec; it must be a mapping with name, a target and workers")])
+    found = [*spec.problems(), *(check(spec) if len(spec.targets) == 1 else ())]
+    problems += [new for new in found if not any(_related(new.key, old.key) for old in problems)]
+    if problems:
+        raise document.error(problems)
+    return spec
+
+
+def merge(base: Any, overrides: Any) -> Any:
+    """JSON Merge Patch: mappings merge, null removes a key, and anything else replaces."""
+    if not isinstance(overrides, Mapping):
+        return _copy(overrides)
+    merged = dict(base) if isinstance(base, Mapping) else {}
+    for key, value in overrides.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge(merged.get(key), value)
+    return merged
+
+
+def _copy(value: Any) -> Any:
+    # Not deepcopy: a value may be a Pulumi Output.
+    if isinstance(value, Mapping):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _validate_what_is_sound(data: dict[str, Any]) -> tuple[ClusterSpec, list[Problem]]:
+    """Drops the keys that fail, so that the checks which need a whole spec still see the rest."""
+    problems: list[Problem] = []
+    while True:
+        try:
+            return ClusterSpec.model_validate(data), problems
+        except ValidationError as error:
+            found = [_problem(details) for details in error.errors()]
+        problems = problems or found
+        for problem in found:
+            _drop(data, problem.key)
+        data["name"] = data.get("name") or "unnamed"
+
+
+def _drop(data: dict[Any, Any], key: Key) -> None:
+    """Removes the deepest mapping entry on the way to `key`."""
+    inner = data.get(key[0])
+    if len(key) > 1 and isinstance(inner, dict) and key[1] in inner:
+        _drop(inner, key[1:])
+    else:
+        data.pop(key[0], None)
+
+
+def _related(one: Key, other: Key) -> bool:
+    """Whether a problem at one key may be a mere effect of having dropped the other."""
+    return one[: len(other)] == other[: len(one)]
+
+
+def _problem(error: ErrorDetails) -> Problem:
+    key = tuple(part for part in error["loc"] if part != "[key]")
+    if error["type"] == "extra_forbidden":
+        known = _keys_at(key[:-1])
+        hint = did_you_mean(str(key[-1]), known) or f"the keys here are: {', '.join(known) or 'none'}"
+        return Problem(key, f"unknown key; {hint}")
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return Problem(key, _MESSAGES.get(error["type"], message))
+
+
+def _keys_at(key: Key) -> list[str]:
+    model: type[BaseModel] = ClusterSpec
+    parts = iter(key)
+    for part in parts:
+        annotation = model.model_fields[str(part)].annotation
+        if typing.get_origin(annotation) is dict:
+            next(parts)
+        model = _models_in(annotation)[0]
+    return list(model.model_fields)
+
+
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    if inner := typing.get_args(annotation):
+        return [model for argument in inner for model in _models_in(argument)]
+    return [annotation] if isinstance(annotation, type) and issubclass(annotation, BaseModel) else []

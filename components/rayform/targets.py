@@ -1,0 +1,46 @@
+"""Finds a target's parts by its name, importing that target's SDKs only.
+
+A target is a folder with three modules: `config` (pure), `deploy` (Pulumi) and `fleet` (its nodes).
+"""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol, cast
+
+if TYPE_CHECKING:
+    from rayform.deployment import Context, Deployment
+    from rayform.launch.fleet import Fleet
+    from rayform.launch.request import Request, Secrets
+    from rayform.render.model import TargetConfig
+    from rayform.spec import ClusterSpec, Problem
+
+
+class ConfigModule(Protocol):
+    def check(self, spec: "ClusterSpec") -> Iterable["Problem"]:
+        """The mistakes that show with no network."""
+
+    def example(self, spec: "ClusterSpec", cluster: str) -> "TargetConfig":
+        """The target's part of the Ray config, with made-up ids."""
+
+
+class DeployModule(Protocol):
+    def check(self, spec: "ClusterSpec", context: "Context") -> Iterable["Problem"]:
+        """Every mistake, with the cloud's help."""
+
+    def deploy(self, spec: "ClusterSpec", context: "Context") -> "Deployment": ...
+
+
+def config_module(target: str) -> ConfigModule:
+    return cast(ConfigModule, import_module(f"rayform.{target}.config"))
+
+
+def deploy_module(target: str) -> DeployModule:
+    return cast(DeployModule, import_module(f"rayform.{target}.deploy"))
+
+
+def open_fleet(request: "Request", secrets: "Secrets") -> "Fleet":
+    return cast("Fleet", import_module(f"rayform.{request.target}.fleet").open_fleet(request, secrets))
+
+
+def check_offline(spec: "ClusterSpec") -> Iterable["Problem"]:
+    return config_module(spec.target).check(spec)
