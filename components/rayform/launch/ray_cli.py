@@ -10,6 +10,7 @@ from rayform.launch.fleet import Fleet
 from rayform.launch.workspace import Workspace
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_PYTHON_FRAMES = re.compile(r'^Traceback \(most recent call last\):\n|^  File ".*\n(    .*\n)*', re.MULTILINE)
 _NOISE = re.compile(r"Shared connection to|Permanently added|Connection to \S+ closed|^\s*$")
 
 
@@ -20,12 +21,12 @@ class Outcome:
     output: str
 
     def tail(self, lines: int = 25) -> str:
-        kept = [line[:300] for line in self.output.splitlines() if not _NOISE.search(line)]
+        kept = [line[:300] for line in _PYTHON_FRAMES.sub("", self.output).splitlines() if not _NOISE.search(line)]
         return "\n".join(f"  | {line}" for line in kept[-lines:])
 
 
 def run_ray(workspace: Workspace, fleet: Fleet, command: str, *options: str, timeout: float) -> Outcome:
-    arguments = [command, str(workspace.config), "--yes", *options]
+    arguments = [command, str(workspace.config), "--yes", "--log-style=pretty", "--log-color=false", *options]
     # The user's own Ray settings, such as a token or an address, are for other clusters.
     inherited = {key: value for key, value in fleet.ray_environment().items() if not key.startswith("RAY_")}
     environment = inherited | {

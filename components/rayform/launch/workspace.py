@@ -1,5 +1,6 @@
 """The launcher's private folder for one cluster. Everything in it can be made again from the stack."""
 
+import copy
 import shutil
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -20,10 +21,13 @@ class Workspace:
     def write(self, request: Request, secrets: Secrets) -> None:
         """Writes the config and every file that it names."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.config.write_text(config_to_yaml(request.config))
+        config = copy.deepcopy(request.config)
         self._write_secret(self.root / "auth_token", secrets.auth_token)
         if secrets.ssh_private_key:
             self._write_secret(self.root / "ssh_key", secrets.ssh_private_key)
+            # ssh takes ~ from the password file, not from HOME, and the two differ in many CI containers.
+            config["auth"]["ssh_private_key"] = str(self.root / "ssh_key")
+        self.config.write_text(config_to_yaml(config))
         # Ray caches resolved configs in the temp folder for ever, and `ray down` cannot be told not to.
         for folder in (self.temp, self.node):
             shutil.rmtree(folder, ignore_errors=True)

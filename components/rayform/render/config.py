@@ -76,9 +76,7 @@ def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> di
     return rendered
 
 
-def _metadata(
-    spec: ClusterSpec, target: TargetConfig, node_types: dict[str, Any], ray_version: str
-) -> dict[str, Any]:
+def _metadata(spec: ClusterSpec, target: TargetConfig, node_types: dict[str, Any], ray_version: str) -> dict[str, Any]:
     """What the launcher compares with the running head. Ray ignores it."""
     groups: dict[str, Any] = {}
     for name, group in spec.groups.items():

@@ -1,8 +1,12 @@
 """What a target contributes to the Ray config."""
 
+import csv
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from rayform.spec import ClusterSpec, Spot
 
@@ -65,3 +69,10 @@ class TargetConfig:
     """False where the nodes share the launcher's machine and Python, so nothing is installed."""
     head_options: str = "--port=6379"
     worker_options: str = "--address=$RAY_HEAD_IP:6379"
+
+
+def read_catalog(path: Path) -> dict[str, Machine]:
+    """Machines by name, from a CSV file whose columns are Machine's fields."""
+    with path.open(newline="") as file:
+        machines = TypeAdapter(list[Machine]).validate_python(list(csv.DictReader(file)))
+    return {machine.name: machine for machine in machines}

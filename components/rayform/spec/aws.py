@@ -47,7 +47,8 @@ Profile = Annotated[
 ]
 TagKey = Annotated[Text, matching(r"[\w .:/=+@-]{1,128}", "a tag key"), AfterValidator(_tag_key)]
 TagValue = Annotated[
-    Text, matching(r"(?:[\w .:/=+@-]|[^\0-\x7f]){0,256}", "a tag value: IAM allows letters, digits and _.:/=+@-")
+    Text,
+    matching(r"(?:[\w .:/=+@-]|[^\0-\x7f]){0,256}", "a tag value: IAM allows letters, digits and _.:/=+@-"),
 ]
 
 

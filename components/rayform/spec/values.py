@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -89,6 +89,6 @@ Raw = Annotated[dict[str, Any], BeforeValidator(resolve_scalars)]
 if TYPE_CHECKING:
     from pulumi import Output
 
-    MaybeOutput = T | Output[Any]
+    MaybeOutput: TypeAlias = T | Output[Any]
 else:
     MaybeOutput = Annotated[T, WrapValidator(_unless_output)]

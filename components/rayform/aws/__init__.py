@@ -1,0 +1,1 @@
+"""The AWS target. Its components, each usable alone, are in `network`, `identity`, `images` and `templates`."""

@@ -1,0 +1,172 @@
+"""AWS's part of the Ray config, and the checks that need no network."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rayform.aws.catalog import catalog
+from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices
+from rayform.render.names import digest, workspace_path
+from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
+from rayform.spec.problems import did_you_mean
+
+FindMachine = Callable[[str], Machine | None]
+
+METADATA_OPTIONS = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1}
+GPU_IMAGE_GB = 100
+
+_OWNED_KEYS = {
+    "InstanceType": "use machine",
+    "ImageId": "use ami",
+    "InstanceMarketOptions": "use spot",
+    "IamInstanceProfile": "use aws.identity",
+    "SubnetId": "use aws.network.subnets",
+    "SubnetIds": "use aws.network.subnets",
+    "NetworkInterfaces": "Ray cannot combine it with the cluster's subnets",
+    "TagSpecifications": "use aws.tags",
+    "LaunchTemplate": "remove it",
+    "KeyName": "remove it",
+    "DisableApiTermination": "destroy could not remove the node",
+}
+
+
+@dataclass(frozen=True)
+class NodeIds:
+    """What Pulumi made or looked up for one node type."""
+
+    template_id: str
+    template_version: int
+    ami: str
+    root_device: str
+    subnets: Sequence[str]
+    security_group_id: str
+    profile_arn: str
+    key_name: str
+
+
+def settings(spec: ClusterSpec) -> AwsSettings:
+    assert spec.aws
+    return spec.aws
+
+
+def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterator[Problem]:
+    for name, group in spec.groups.items():
+        yield from _check_machines(group_key(name), group, find_machine or catalog().get)
+        for key in group.node_config.keys() & _OWNED_KEYS.keys():
+            yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {_OWNED_KEYS[key]}")
+    if len(spec.head.machine) > 1:
+        yield Problem((HEAD, "machine"), "the head has one machine type; keep one")
+    identity = settings(spec).identity
+    if identity.head_profile is not None and identity.worker_profile is not None:
+        unused: dict[Key, object] = {
+            ("buckets", "read"): spec.buckets.read,
+            ("buckets", "write"): spec.buckets.write,
+            ("aws", "identity", "policies"): identity.policies,
+            ("aws", "identity", "permissions_boundary"): identity.permissions_boundary,
+        }
+        for path in (path for path, value in unused.items() if value not in ((), None)):
+            yield Problem(path, "has no effect, as existing profiles are never modified; remove it")
+
+
+def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterator[Problem]:
+    if not group.machine:
+        yield Problem((*key, "machine"), "is required; name an EC2 type such as m6i.xlarge")
+    if len(set(group.machine)) < len(group.machine):
+        yield Problem((*key, "machine"), "lists a type twice; keep one")
+    machines = {name: find_machine(name) for name in group.machine}
+    for name, machine in machines.items():
+        if not machine:
+            hint = did_you_mean(name, catalog()) or "types look like m6i.xlarge"
+            yield Problem((*key, "machine"), f"{name!r} is not a known EC2 type; {hint}")
+        elif machine.architecture not in ("x86_64", "arm64"):
+            yield Problem((*key, "machine"), f"{name} does not run Linux; choose another type")
+        elif machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
+            yield Problem((*key, "disk_gb"), f"is too small for the GPU image; use {GPU_IMAGE_GB} or more")
+
+
+def target_config(
+    spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: Mapping[str, NodeIds], public: bool
+) -> TargetConfig:
+    aws = settings(spec)
+    auth: dict[str, Any] = {"ssh_user": aws.ssh_user, "ssh_private_key": f"{workspace_path(cluster)}/ssh_key"}
+    if not aws.ssh_from:
+        auth["ssh_proxy_command"] = (
+            f"aws ssm start-session --region {aws.region} --target %h"
+            " --document-name AWS-StartSSHSession --parameters portNumber=%p"
+        )
+        auth["ssh_proxy_use_node_id"] = True
+    return TargetConfig(
+        provider={
+            "type": "aws",
+            "region": aws.region,
+            # Stopped nodes keep billing for their disks, and `ray down` never sees them again.
+            "cache_stopped_nodes": False,
+            "use_internal_ips": not (aws.ssh_from and public),
+        },
+        auth=auth,
+        node_types=[
+            NodeType(
+                choice.name,
+                choice.group,
+                machines[choice.machine].resources,
+                _node_config(choice, spec.groups[choice.group], ids[choice.name]),
+            )
+            for choice in choices(spec)
+        ],
+        autoscaler_packages=["boto3"],
+    )
+
+
+def _node_config(choice: Choice, group: Group, ids: NodeIds) -> dict[str, Any]:
+    """Repeats what the template holds, so that a reader of the YAML sees what is launched."""
+    disk = {"VolumeSize": group.disk_gb, "VolumeType": "gp3", "Encrypted": True, "DeleteOnTermination": True}
+    config: dict[str, Any] = {
+        "LaunchTemplate": {"LaunchTemplateId": ids.template_id, "Version": str(ids.template_version)},
+        "InstanceType": choice.machine,
+        "ImageId": ids.ami,
+        "KeyName": ids.key_name,
+        "IamInstanceProfile": {"Arn": ids.profile_arn},
+        "SubnetIds": list(ids.subnets),
+        "SecurityGroupIds": [ids.security_group_id],
+        "BlockDeviceMappings": [{"DeviceName": ids.root_device, "Ebs": disk}],
+        "MetadataOptions": dict(METADATA_OPTIONS),
+    }
+    if choice.spot:
+        options = {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate"}
+        if choice.spot.max_price:
+            options["MaxPrice"] = price_text(choice.spot.max_price)
+        config["InstanceMarketOptions"] = {"MarketType": "spot", "SpotOptions": options}
+    return config
+
+
+def price_text(price: float) -> str:
+    return f"{price:.6f}".rstrip("0").rstrip(".")
+
+
+def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
+    aws = settings(spec)
+
+    def made_up(kind: str, *seed: str) -> str:
+        return f"{kind}-0000{digest(seed, 13)}"
+
+    def profile_arn(group: str) -> str:
+        role = HEAD if group == HEAD else "worker"
+        profile = str(getattr(aws.identity, f"{role}_profile") or f"{cluster}-{role}")
+        return profile if profile.startswith("arn:") else f"arn:aws:iam::123456789012:instance-profile/{profile}"
+
+    own = aws.network.subnets
+    subnets = list(map(str, own)) if isinstance(own, tuple) else [made_up("subnet", z) for z in aws.zones or "abc"]
+    ids = {
+        choice.name: NodeIds(
+            template_id=made_up("lt", choice.name),
+            template_version=1,
+            ami=str(spec.groups[choice.group].ami or made_up("ami", choice.machine)),
+            root_device="/dev/sda1",
+            subnets=subnets,
+            security_group_id=made_up("sg"),
+            profile_arn=profile_arn(choice.group),
+            key_name=cluster,
+        )
+        for choice in choices(spec)
+    }
+    return target_config(spec, cluster, catalog(), ids, public=not aws.network.private)

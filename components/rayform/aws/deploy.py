@@ -1,0 +1,186 @@
+"""The resources of a cluster on AWS."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from rayform.aws import config
+from rayform.aws.credentials import PROVIDER_SETTINGS
+from rayform.aws.identity import Identity, IdentityArgs
+from rayform.aws.images import Image, ImageArgs
+from rayform.aws.lookups import check_live, region_of
+from rayform.aws.network import Network, NetworkArgs, Subnet
+from rayform.aws.templates import NodeTemplate, NodeTemplateArgs
+from rayform.aws.tools import tools
+from rayform.cluster_secrets import ClusterSecrets
+from rayform.commands import deploy_with_commands, provider_settings
+from rayform.deployment import Context, Deployment
+from rayform.render.model import Choice, Machine, TargetConfig, choices
+from rayform.render.names import cluster_name
+from rayform.spec import HEAD, ClusterSpec, Problem
+
+
+def check(spec: ClusterSpec, context: Context) -> Iterable[Problem]:
+    return check_live(spec, region_of(config.settings(spec).region, context.parent))
+
+
+def deploy(spec: ClusterSpec, context: Context) -> Deployment:
+    return _AwsCluster(spec, context).deployment()
+
+
+class _AwsCluster:
+    def __init__(self, spec: ClusterSpec, context: Context) -> None:
+        self.spec, self.context, self.settings = spec, context, config.settings(spec)
+        self.cluster = cluster_name(spec.name, *context.identity)
+        self.region = region_of(self.settings.region, context.parent)
+        self.tags = {**self.settings.tags, "ray-cluster-name": self.cluster}
+        self.choices = list(choices(spec))
+        self.machines = {m.name: m for m in (self.region.machine(c.machine) for c in self.choices) if m}
+        self.images: dict[str, Image] = {}
+
+        self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
+        # Its name is unique in the region, so a second stack with this cluster name fails here.
+        self.key = aws.ec2.KeyPair(
+            f"{context.name}-key",
+            region=self.region.name,
+            key_name=self.cluster,
+            public_key=self.secrets.ssh_public_key,
+            tags=self.tags,
+            opts=context.options(),
+        )
+        self.network = self._network()
+        self.identity = self._identity()
+        self.templates: dict[str, NodeTemplate] = {}
+        self.node_ids = {choice.name: self._node_type(choice) for choice in self.choices}
+
+    def _network(self) -> Network:
+        wanted = self.settings.network
+        offering = {zone for machine in self.machines for zone in self.region.zones_offering(machine)}
+        args = NetworkArgs(
+            region=self.region.name,
+            zones=list(dict.fromkeys(self.settings.zones)) or sorted(offering),
+            cidr=wanted.cidr,
+            private=wanted.private,
+            subnet_ids=wanted.subnets,
+            vpc_id=wanted.vpc,
+            ssh_from=self.settings.ssh_from,
+            tags=self.tags,
+        )
+        return Network(f"{self.context.name}-network", args, self.context.options())
+
+    def _identity(self) -> Identity:
+        wanted, workers = self.settings.identity, self.spec.workers.values()
+        extra_groups = [each for group in workers for each in group.node_config.get("SecurityGroupIds", [])]
+        args = IdentityArgs(
+            cluster_name=self.cluster,
+            region=self.region.name,
+            subnet_ids=self.network.subnet_ids,
+            security_group_ids=[self.network.security_group_id, *sorted(set(extra_groups))],
+            key_name=self.key.key_name,
+            own_amis=[group.ami for group in workers if group.ami is not None],
+            spot=any(group.spot for group in workers),
+            session_manager=not self.settings.ssh_from,
+            read_buckets=self.spec.buckets.read,
+            write_buckets=self.spec.buckets.write,
+            head_policies=wanted.policies + wanted.head_policies,
+            worker_policies=wanted.policies + wanted.worker_policies,
+            permissions_boundary=wanted.permissions_boundary,
+            head_profile=wanted.head_profile,
+            worker_profile=wanted.worker_profile,
+            tags=self.tags,
+        )
+        return Identity(f"{self.context.name}-identity", args, self.context.options())
+
+    def _default_image(self, machine: Machine) -> Image:
+        kind = f"{machine.architecture}-{'gpu' if machine.gpus else 'cpu'}"
+        if kind not in self.images:
+            args = ImageArgs(
+                region=self.region.name,
+                architecture=machine.architecture,
+                gpu=machine.gpus > 0,
+                revision=self.settings.ami_revision,
+            )
+            self.images[kind] = Image(f"{self.context.name}-image-{kind}", args, self.context.options())
+        return self.images[kind]
+
+    def _node_type(self, choice: Choice) -> pulumi.Output[config.NodeIds]:
+        group = self.spec.groups[choice.group]
+        root_device: pulumi.Input[str] = "/dev/sda1"
+        if group.ami is None:
+            ami = self._default_image(self.machines[choice.machine]).ami
+        else:
+            ami = pulumi.Output.from_input(group.ami)
+            root_device = ami.apply(lambda known: self.region.image(known).root_device_name)
+        shared: dict[str, Any] = {
+            "ami": ami,
+            "root_device": root_device,
+            "key_name": self.key.key_name,
+            "profile_arn": self.identity.head_profile_arn if choice.group == HEAD else self.identity.worker_profile_arn,
+            "security_group_id": self.network.security_group_id,
+        }
+        args = NodeTemplateArgs(
+            cluster_name=self.cluster,
+            region=self.region.name,
+            machine=choice.machine,
+            disk_gb=group.disk_gb,
+            spot=choice.spot is not None,
+            max_price=choice.spot.max_price if choice.spot else None,
+            tags=self.settings.tags,
+            **shared,
+        )
+        template = NodeTemplate(f"{self.context.name}-nodes-{choice.name}", args, self.context.options())
+        self.templates[choice.name] = template
+        offering = self.region.zones_offering(choice.machine)
+        return pulumi.Output.all(
+            template_id=template.template_id,
+            template_version=template.version.apply(int),
+            subnets=self.network.subnets.apply(lambda subnets: _subnets_for(choice, offering, subnets)),
+            **shared,
+        ).apply(lambda known: config.NodeIds(**known))
+
+    def deployment(self) -> Deployment:
+        def target(known: list[Any]) -> TargetConfig:
+            public = all(subnet.public for subnet in known[1])
+            return config.target_config(self.spec, self.cluster, self.machines, known[0], public)
+
+        parent = self.context.parent
+        account = aws.get_caller_identity_output(opts=pulumi.InvokeOptions(parent=parent)).account_id
+        return deploy_with_commands(
+            self.spec,
+            self.context,
+            target=pulumi.Output.all(self.node_ids, self.network.subnets).apply(target),
+            place={"account": account, "region": self.region.name},
+            secrets=self.secrets,
+            credentials=provider_settings(parent, "aws", PROVIDER_SETTINGS),
+            network=[self.network.security_group_id, self._layout()],
+            needs=[self.key, self.network, self.identity, *self.templates.values()],
+            tools=tools(through_ssm=not self.settings.ssh_from),
+            ids={
+                "vpc_id": self.network.vpc_id,
+                "subnet_ids": self.network.subnet_ids,
+                "security_group_id": self.network.security_group_id,
+                "key_name": self.key.key_name,
+                "head_role_arn": self.identity.head_role_arn,
+                "head_instance_profile_arn": self.identity.head_profile_arn,
+                "worker_role_arn": self.identity.worker_role_arn,
+                "worker_instance_profile_arn": self.identity.worker_profile_arn,
+                "launch_template_ids": {name: each.template_id for name, each in self.templates.items()},
+            },
+        )
+
+    def _layout(self) -> pulumi.Input[Any]:
+        """What the user said about the network. A zone that AWS adds later is no part of it."""
+        if self.settings.network.subnets is not None:
+            return self.network.subnet_ids.apply(sorted)
+        return [self.settings.network.private, *sorted(self.settings.zones)]
+
+
+def _subnets_for(choice: Choice, offering: list[str], subnets: list[Subnet]) -> list[str]:
+    usable = [subnet.id for subnet in subnets if subnet.zone in offering]
+    if not usable:
+        raise pulumi.RunError(
+            f"{choice.group}: {choice.machine} is offered only in {', '.join(offering)}; add a subnet there"
+        )
+    return usable

@@ -1,0 +1,158 @@
+"""A VPC with its subnets, or the caller's own, and the cluster's security group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import IPv4Network
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from rayform.component import Component, flatten
+
+
+@dataclass(frozen=True)
+class Subnet:
+    id: str
+    zone: str
+    vpc_id: str
+    public: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkArgs:
+    region: str
+    zones: Sequence[str] = ()
+    """Where to make subnets."""
+    cidr: str = "10.42.0.0/16"
+    private: bool = False
+    """Nodes get no public address and reach the internet through one NAT gateway."""
+    subnet_ids: pulumi.Input[Sequence[pulumi.Input[str]]] | None = None
+    """Existing subnets. With them, only the security group is made."""
+    vpc_id: pulumi.Input[str] | None = None
+    """If given, the existing subnets must be in it."""
+    ssh_from: Sequence[str] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+
+class Network(Component):
+    vpc_id: pulumi.Output[str]
+    subnets: pulumi.Output[list[Subnet]]
+    """The subnets for nodes."""
+    subnet_ids: pulumi.Output[list[str]]
+    security_group_id: pulumi.Output[str]
+
+    def __init__(self, name: str, args: NetworkArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("rayform:aws:Network", name, opts)
+        self._args = args
+        if args.subnet_ids is None:
+            self._make_vpc()
+        else:
+            self._look_up(args.subnet_ids)
+        self.subnet_ids = self.subnets.apply(lambda subnets: [subnet.id for subnet in subnets])
+        self.security_group_id = self._make_security_group()
+        self.publish("vpc_id", "subnet_ids", "security_group_id")
+
+    def _make(self, kind: Any, name: str, **inputs: Any) -> Any:
+        tags = {"Name": self.child_name(name), **self._args.tags}
+        return self.child(kind, name, region=self._args.region, tags=tags, **inputs)
+
+    def _make_vpc(self) -> None:
+        args = self._args
+        if not args.zones:
+            raise ValueError("Network needs zones, or subnet_ids")
+        self.vpc_id = self._make(aws.ec2.Vpc, "vpc", cidr_block=args.cidr, enable_dns_hostnames=True).id
+        gateway = self._make(aws.ec2.InternetGateway, "gateway", vpc_id=self.vpc_id)
+        table = self._route_table("public", gateway_id=gateway.id)
+        if args.private:
+            # A fixed zone, so that a change of machines does not move the gateway.
+            outside = self._subnet("public", min(args.zones), table, "nat")
+            address = self._make(aws.ec2.Eip, "nat", domain="vpc")
+            nat = self._make(aws.ec2.NatGateway, "nat", allocation_id=address.allocation_id, subnet_id=outside.id)
+            table = self._route_table("private", nat_gateway_id=nat.id)
+        tier = "private" if args.private else "public"
+        subnets = {zone: self._subnet(tier, zone, table, f"{tier}-{zone}").id for zone in args.zones}
+        self._make(
+            aws.ec2.VpcEndpoint,
+            "s3",
+            vpc_id=self.vpc_id,
+            service_name=f"com.amazonaws.{args.region}.s3",
+            vpc_endpoint_type="Gateway",
+            route_table_ids=[table.id],
+        )
+        self.subnets = pulumi.Output.all(self.vpc_id, subnets).apply(
+            lambda known: [Subnet(known[1][zone], zone, known[0], not args.private) for zone in args.zones]
+        )
+
+    def _route_table(self, tier: str, **way_out: pulumi.Input[str]) -> aws.ec2.RouteTable:
+        table: aws.ec2.RouteTable = self._make(aws.ec2.RouteTable, tier, vpc_id=self.vpc_id)
+        # Not inline, so that a route which the user adds, to a peer say, stays.
+        self.child(
+            aws.ec2.Route,
+            tier,
+            region=self._args.region,
+            route_table_id=table.id,
+            destination_cidr_block="0.0.0.0/0",
+            **way_out,
+        )
+        return table
+
+    def _subnet(self, tier: str, zone: str, table: aws.ec2.RouteTable, name: str) -> aws.ec2.Subnet:
+        # The range follows from the zone's letter, so adding a zone moves no other subnet.
+        slot = ord(zone[-1]) - ord("a") + (8 if tier == "private" else 0)
+        subnet: aws.ec2.Subnet = self._make(
+            aws.ec2.Subnet,
+            name,
+            vpc_id=self.vpc_id,
+            availability_zone=zone,
+            cidr_block=str(list(IPv4Network(self._args.cidr).subnets(4))[slot]),
+            map_public_ip_on_launch=not self._args.private,
+        )
+        self.child(
+            aws.ec2.RouteTableAssociation,
+            name,
+            region=self._args.region,
+            subnet_id=subnet.id,
+            route_table_id=table.id,
+        )
+        return subnet
+
+    def _look_up(self, subnet_ids: pulumi.Input[Sequence[pulumi.Input[str]]]) -> None:
+        def describe(subnet_id: str) -> pulumi.Output[Subnet]:
+            found = aws.ec2.get_subnet_output(id=subnet_id, region=self._args.region, opts=self.lookup_options())
+            return found.apply(lambda s: Subnet(subnet_id, s.availability_zone, s.vpc_id, s.map_public_ip_on_launch))
+
+        def common_vpc(subnets: list[Subnet], expected: str | None) -> str:
+            vpcs = {subnet.vpc_id for subnet in subnets} | ({expected} if expected else set())
+            if len(vpcs) != 1:
+                raise pulumi.RunError(f"the subnets must be in one VPC, but {', '.join(sorted(vpcs))} are named")
+            return vpcs.pop()
+
+        ids: pulumi.Output[Any] = pulumi.Output.from_input(subnet_ids)
+        described: pulumi.Output[Any] = ids.apply(lambda known: pulumi.Output.all(*map(describe, flatten(known))))
+        self.subnets = described
+        self.vpc_id = pulumi.Output.all(self.subnets, self._args.vpc_id).apply(lambda known: common_vpc(*known))
+
+    def _make_security_group(self) -> pulumi.Output[str]:
+        group = self._make(aws.ec2.SecurityGroup, "nodes", vpc_id=self.vpc_id, description="Ray nodes")
+        ingress, egress = aws.vpc.SecurityGroupIngressRule, aws.vpc.SecurityGroupEgressRule
+        # Ray leaves most of its ports unpinned.
+        self._make(
+            ingress,
+            "within",
+            security_group_id=group.id,
+            ip_protocol="-1",
+            referenced_security_group_id=group.id,
+        )
+        self._make(egress, "out", security_group_id=group.id, ip_protocol="-1", cidr_ipv4="0.0.0.0/0")
+        for cidr in dict.fromkeys(self._args.ssh_from):
+            self._make(
+                ingress,
+                f"ssh-{cidr}",
+                security_group_id=group.id,
+                ip_protocol="tcp",
+                from_port=22,
+                to_port=22,
+                cidr_ipv4=cidr,
+            )
+        return pulumi.Output.from_input(group.id)

@@ -1,0 +1,161 @@
+"""IAM policy documents, as pure functions."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rayform.spec.cluster import normal_bucket_path
+
+Statement = dict[str, Any]
+
+# The tags that Ray's autoscaler writes after a launch.
+_STATUS_TAGS = ["ray-node-status", "ray-runtime-config", "ray-file-mounts-contents"]
+
+
+def partition(region: str) -> str:
+    prefixes = {"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc"}
+    return next((name for prefix, name in prefixes.items() if region.startswith(prefix)), "aws")
+
+
+@dataclass(frozen=True)
+class Scope:
+    cluster: str
+    region: str
+    account: str
+
+    def ec2(self, resource: str) -> str:
+        return f"arn:{partition(self.region)}:ec2:{self.region}:{self.account}:{resource}"
+
+
+def document(statements: Iterable[Statement]) -> dict[str, Any]:
+    return {"Version": "2012-10-17", "Statement": list(statements)}
+
+
+def allow(sid: str, actions: Sequence[str], resources: Sequence[str], **conditions: Any) -> Statement:
+    statement = {"Sid": sid, "Effect": "Allow", "Action": list(actions), "Resource": list(resources)}
+    return statement | ({"Condition": conditions} if conditions else {})
+
+
+def ec2_trust() -> dict[str, Any]:
+    return document([{"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}])
+
+
+def autoscaler(
+    scope: Scope,
+    *,
+    worker_role_arn: str,
+    subnets: Sequence[str],
+    security_groups: Sequence[str],
+    key_name: str,
+    own_amis: Sequence[str],
+    spot: bool,
+) -> list[Statement]:
+    """Lets the head launch, tag and terminate this cluster's workers, and nothing else."""
+    arn = f"arn:{partition(scope.region)}"
+    run, instances = ["ec2:RunInstances"], [scope.ec2("instance/*")]
+
+    def is_worker(source: str) -> dict[str, str]:
+        return {f"aws:{source}/ray-cluster-name": scope.cluster, f"aws:{source}/ray-node-type": "worker"}
+
+    parts = [
+        *(scope.ec2(f"subnet/{subnet}") for subnet in subnets),
+        *(scope.ec2(f"security-group/{group}") for group in security_groups),
+        scope.ec2(f"key-pair/{key_name}"),
+        *(f"{arn}:ec2:{scope.region}::image/{ami}" for ami in own_amis),
+        *(scope.ec2(f"{kind}/*") for kind in ("volume", "network-interface", "spot-instances-request")),
+    ]
+    statements = [
+        allow("ListNodes", ["ec2:DescribeInstances"], ["*"], StringEquals={"aws:RequestedRegion": scope.region}),
+        allow("LaunchWorkers", run, instances, StringEquals=is_worker("RequestTag")),
+        allow("LaunchWithOwnParts", run, parts),
+        # Not by id: a head keeps launching from the old image until a change to a new one has gone through.
+        allow("LaunchPublicImages", run, [f"{arn}:ec2:{scope.region}::image/*"], Bool={"ec2:Public": "true"}),
+        allow(
+            "LaunchOwnTemplates",
+            run,
+            [scope.ec2("launch-template/*")],
+            StringEquals={"aws:ResourceTag/ray-cluster-name": scope.cluster},
+        ),
+        allow(
+            "TagAtLaunch",
+            ["ec2:CreateTags"],
+            [*instances, scope.ec2("volume/*")],
+            StringEquals={"ec2:CreateAction": "RunInstances"},
+        ),
+        allow(
+            "TagWorkers",
+            ["ec2:CreateTags"],
+            instances,
+            StringEquals=is_worker("ResourceTag"),
+            **{"ForAllValues:StringEquals": {"aws:TagKeys": _STATUS_TAGS}},
+        ),
+        allow("TerminateWorkers", ["ec2:TerminateInstances"], instances, StringEquals=is_worker("ResourceTag")),
+        allow(
+            "PassWorkerRole",
+            ["iam:PassRole"],
+            [worker_role_arn],
+            StringEquals={"iam:PassedToService": ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"]},
+        ),
+    ]
+    if spot:
+        # An account's first spot launch makes this role. It is account-wide, so no stack can own it.
+        statements.append(
+            allow(
+                "FirstSpotLaunch",
+                ["iam:CreateServiceLinkedRole"],
+                [f"{arn}:iam::{scope.account}:role/aws-service-role/spot.amazonaws.com/*"],
+                StringEquals={"iam:AWSServiceName": "spot.amazonaws.com"},
+            )
+        )
+    return statements
+
+
+def nothing() -> Statement:
+    """A policy cannot be empty, and every role may make this call anyway."""
+    return allow("Nothing", ["sts:GetCallerIdentity"], ["*"])
+
+
+def session_manager() -> Statement:
+    """The least that the SSM agent needs. AWS's managed policy could also read every parameter."""
+    channels = [f"ssmmessages:{verb}{kind}Channel" for verb in ("Create", "Open") for kind in ("Control", "Data")]
+    return allow("SessionManager", ["ssm:UpdateInstanceInformation", *channels], ["*"])
+
+
+def buckets(region: str, read: Sequence[str], write: Sequence[str]) -> list[Statement]:
+    """Whoever may write under a path may read there too."""
+    if not read and not write:
+        return []
+    s3 = f"arn:{partition(region)}:s3:::"
+    writable = sorted({_literal(normal_bucket_path(path)) for path in write})
+    readable = sorted({*writable, *(_literal(normal_bucket_path(path)) for path in read)})
+    prefixes: dict[str, list[str]] = {}
+    for path in readable:
+        bucket, _, prefix = path.partition("/")
+        prefixes.setdefault(bucket, []).append(prefix)
+
+    statements = [
+        allow("FindBuckets", ["s3:GetBucketLocation"], [s3 + bucket for bucket in prefixes]),
+        allow("ReadObjects", ["s3:GetObject", "s3:GetObjectVersion"], [f"{s3}{path}/*" for path in readable]),
+    ]
+    if whole := [s3 + bucket for bucket, own in prefixes.items() if "" in own]:
+        statements.append(allow("ListBuckets", ["s3:ListBucket"], whole))
+    for index, (bucket, own) in enumerate(item for item in prefixes.items() if "" not in item[1]):
+        patterns = [pattern for prefix in own for pattern in (prefix, f"{prefix}/*")]
+        statements.append(
+            allow(f"ListPrefixes{index}", ["s3:ListBucket"], [s3 + bucket], StringLike={"s3:prefix": patterns})
+        )
+    if writable:
+        actions = [
+            "s3:PutObject",
+            "s3:DeleteObject",
+            "s3:AbortMultipartUpload",
+            "s3:ListMultipartUploadParts",
+        ]
+        statements.append(allow("WriteObjects", actions, [f"{s3}{path}/*" for path in writable]))
+    return statements
+
+
+def _literal(text: str) -> str:
+    """Escapes IAM's wildcards and variables."""
+    return re.sub(r"[*?$]", r"${\g<0>}", text)

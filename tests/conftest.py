@@ -1,0 +1,31 @@
+import asyncio
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def rig_available():
+    if not os.environ.get("RAYFORM_TEST_SANDBOX"):
+        reason = os.environ.get("RAYFORM_TEST_NO_RIG", "the rig runs only in the sandbox that ./scripts/test makes")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture
+def cloud():
+    from tests.mocks import Cloud
+
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    yield Cloud()
+    loop.close()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"

@@ -1,0 +1,45 @@
+import pytest
+
+from tests.rig.project import Project
+
+
+@pytest.fixture(scope="session")
+def mirror(hosts_without_mirror):
+    from tests.rig.mirror import Mirror
+
+    return Mirror()
+
+
+@pytest.fixture(scope="session")
+def hosts_without_mirror(rig_available, tmp_path_factory):
+    from tests.rig.hosts import Hosts
+
+    hosts = Hosts(tmp_path_factory.mktemp("hosts"))
+    yield hosts
+    hosts.close()
+
+
+@pytest.fixture(scope="session")
+def hosts(hosts_without_mirror, mirror):
+    hosts_without_mirror.environment |= mirror.environment
+    return hosts_without_mirror
+
+
+@pytest.fixture(scope="session")
+def aws(hosts):
+    from tests.rig.aws_cloud import AwsCloud
+
+    cloud = AwsCloud(hosts)
+    for region in ("us-west-2", "us-east-2", "eu-west-2"):
+        cloud.publish_images(region)
+    return cloud
+
+
+@pytest.fixture(scope="session")
+def aws_project(aws, tmp_path_factory):
+    def make(stack, spec=None, overrides=None):
+        folder = tmp_path_factory.mktemp(stack)
+        environment = aws.environment | {"RIG_HOSTS": str(aws.hosts.folder)}
+        return Project(folder, folder / "state", stack, environment).init(spec, overrides)
+
+    return make

@@ -1,0 +1,111 @@
+"""One life of the tokenize cluster, cut to two workers. The tests run in order and share it."""
+
+import json
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from tests.rig.aws_cloud import error, tags
+from tests.rig.iam import ACCOUNT, Check, checks_for, denied
+from tests.rig.project import eventually
+
+pytestmark = pytest.mark.aws
+
+
+def workers(count):
+    return {"workers": {"shuffle": {"min": count, "max": count}}, "launch_timeout": "5m"}
+
+
+@pytest.fixture(scope="module")
+def stack(aws, aws_project, tmp_path_factory):
+    before, first_call = aws.inventory(), len(aws.calls)
+    laptop = aws_project("prod", overrides=workers(2))
+    laptop.pulumi("preview")
+    refusals = iter(range(7))  # Ray itself tries five times, with no pause.
+
+    def new_profile(call):
+        if call.action == "RunInstances" and next(refusals, None) is not None:
+            return error("InvalidParameterValue", "Value for parameter is invalid. Invalid IAM Instance Profile ARN")
+        return None
+
+    with aws.failing(new_profile):
+        laptop.up()
+    outputs = laptop.outputs()
+    runner = laptop.on_another_machine(tmp_path_factory.mktemp("runner"))
+    yield SimpleNamespace(
+        laptop=laptop,
+        runner=runner,
+        outputs=outputs,
+        name=outputs["cluster_name"],
+        before=before,
+        first_call=first_call,
+    )
+    if aws.instances(outputs["cluster_name"]):
+        laptop.destroy()
+
+
+def test_a_job_runs_on_both_workers(aws, stack):
+    hosts = stack.laptop.python_on_head("result = on_each_worker(lambda: socket.gethostname())")
+    instances = {each.id: tags(each)["ray-node-type"] for each in aws.instances(stack.name)}
+    assert [instances.pop(host) for host in hosts] == ["worker", "worker"]
+    assert list(instances.values()) == ["head"]
+
+
+def test_no_port_is_open_to_the_launcher_and_the_dashboard_wants_the_token(aws, stack):
+    address = stack.outputs["head_address"].split(":")[0]
+    for port in (22, 6379):
+        with pytest.raises(TimeoutError):
+            socket.create_connection((address, port), timeout=1)
+    (head,) = [each.id for each in aws.instances(stack.name) if each.private_ip == address]
+    ask = "curl -so /dev/null -w '%{http_code}' http://"
+    token = f"-H 'Authorization: Bearer {stack.outputs['auth_token']}'"
+    assert aws.hosts.run(head, f"{ask}127.0.0.1:8265/api/jobs/") == "401"
+    assert aws.hosts.run(head, f"{ask}127.0.0.1:8265/api/jobs/ {token}") == "200"
+    assert aws.hosts.run(head, f"{ask}{address}:8265/api/jobs/ {token}") == "000"
+
+
+def test_another_machine_sees_no_change_though_a_newer_image_is_out(aws, stack):
+    aws.publish_images("us-west-2")
+    stack.runner.pulumi("up", "--yes", "--expect-no-changes")
+
+
+def test_another_machine_changes_the_count_and_running_work_survives(aws, stack):
+    work = stack.runner.start_work("shuffle")
+    stack.runner.configure(overrides=workers(1))
+    stack.runner.up()
+    eventually(lambda: len(aws.instances(stack.name)) == 2)
+    assert stack.runner.work() == work
+
+
+def test_the_heads_policy_covers_its_calls_and_no_more(aws, stack):
+    role = stack.outputs["head_role_arn"]
+    policy = aws.client("iam").get_role_policy(RoleName=role.split("/")[-1], PolicyName="rayform")["PolicyDocument"]
+    address = stack.outputs["head_address"].split(":")[0]
+    recorded = [call for call in aws.calls[stack.first_call :] if call.source == address and call.parameters]
+    calls = {json.dumps(call.parameters): call for call in recorded}.values()
+    assert {call.action for call in calls} == {"DescribeInstances", "RunInstances", "CreateTags", "TerminateInstances"}
+    assert denied(policy, [check for call in calls for check in checks_for(call, aws)]) == []
+
+    def node(action, source, cluster, kind, **more):
+        context = {f"aws:{source}/ray-cluster-name": cluster, f"aws:{source}/ray-node-type": kind}
+        return Check(f"ec2:{action}", f"arn:aws:ec2:us-west-2:{ACCOUNT}:instance/i-1", context | more)
+
+    forbidden = [
+        node("TerminateInstances", "ResourceTag", "another-cluster", "worker"),
+        node("TerminateInstances", "ResourceTag", stack.name, "head"),
+        node("RunInstances", "RequestTag", "another-cluster", "worker"),
+        node("RunInstances", "RequestTag", stack.name, "head"),
+        node("CreateTags", "ResourceTag", "another-cluster", "worker", **{"aws:TagKeys": ["ray-node-status"]}),
+        node("CreateTags", "ResourceTag", stack.name, "worker", **{"aws:TagKeys": ["ray-cluster-name"]}),
+        Check("iam:PassRole", role, {"iam:PassedToService": "ec2.amazonaws.com"}),
+        Check("s3:PutObject", "arn:aws:s3:::commoncrawl/key"),
+    ]
+    assert denied(policy, forbidden) == forbidden
+
+
+def test_destroy_leaves_nothing_and_the_nodes_go_before_the_network(aws, stack):
+    stack.runner.destroy()
+    assert aws.inventory() == stack.before
+    assert aws.deleted_in_use == []
+    assert list((stack.runner.home / ".rayform").iterdir()) == []

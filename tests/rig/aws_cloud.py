@@ -1,0 +1,198 @@
+"""moto, wrapped so that its instances are real hosts, its calls are recorded and it can be made to fail."""
+
+import io
+import os
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import parse_qsl, urlencode
+
+import boto3
+import jmespath
+from werkzeug import Request, Response
+
+from rayform.aws.images import PARAMETERS
+from tests.rig.hosts import LAUNCHER
+from tests.rig.serving import serve
+
+ACCOUNT = "123456789012"
+_SHUTDOWN_SECONDS = 2
+_NETWORK_DELETES = {"DeleteSubnet": "SubnetId", "DeleteSecurityGroup": "GroupId", "DeleteVpc": "VpcId"}
+
+
+@dataclass(frozen=True)
+class Call:
+    source: str
+    action: str
+    parameters: dict
+
+
+def error(code, message, status=400):
+    body = f"<Response><Errors><Error><Code>{code}</Code><Message>{message}</Message></Error></Errors></Response>"
+    return Response(body, status, content_type="text/xml")
+
+
+class AwsCloud:
+    def __init__(self, hosts):
+        os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
+        from moto.ec2.models import ec2_backends
+        from moto.server import DomainDispatcherApplication, create_backend_app
+
+        self.hosts = hosts
+        self.calls = []
+        self.public_images = set()
+        self.faults = []
+        """Functions from a Call to the answer that replaces moto's, or to None."""
+        self.deleted_in_use = []
+        """moto lets a network go with instances in it. EC2 would not."""
+        self.files = lambda instance: {}
+        """Extra files for an instance's host."""
+        self._backends = ec2_backends
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        self._lock = threading.RLock()
+        self._instance_types = {}
+        self.url = serve(self._answer)
+        self.environment = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "rig",
+            "AWS_SECRET_ACCESS_KEY": "rig",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        hosts.environment |= self.environment
+
+    def client(self, service, region="us-west-2"):
+        return boto3.client(
+            service, region, endpoint_url=self.url, aws_access_key_id="rig", aws_secret_access_key="rig"
+        )
+
+    def publish_images(self, region, account=ACCOUNT):
+        """Points the public parameters at new AMIs, as Canonical and AWS do every few days."""
+        from moto.ssm.models import Parameter, ssm_backends
+
+        ec2, published = self.client("ec2", region), {}
+        for kind, name in PARAMETERS.items():
+            published[kind] = ec2.register_image(Name=f"{name}-{time.time()}")["ImageId"]
+            parameter = Parameter(ACCOUNT, name, published[kind], "String", "", None, None, datetime.now(), 1, "text")
+            ssm_backends[account][region]._parameters[name] = [parameter]
+        self.public_images.update(published.values())
+        return published
+
+    def instances(self, cluster=None, states=("pending", "running", "shutting-down", "stopping", "stopped")):
+        """moto's own objects, in every region."""
+        with self._lock:
+            return [
+                instance
+                for regions in list(self._backends.values())
+                for backend in list(regions.values())
+                for instance in backend.all_instances()
+                if instance.state in states and cluster in (None, tags(instance).get("ray-cluster-name"))
+            ]
+
+    @Request.application
+    def _answer(self, request):
+        body = request.get_data()
+        is_form = request.mimetype == "application/x-www-form-urlencoded"
+        parameters = dict(parse_qsl(body.decode(), keep_blank_values=True)) if is_form else {}
+        call = Call(request.remote_addr, parameters.get("Action", f"{request.method} {request.path}"), parameters)
+        self.calls.append(call)
+        for fault in list(self.faults):
+            if answer := fault(call):
+                return answer
+        if call.action == "RunInstances":
+            # moto launches MinCount, where EC2 launches up to MaxCount.
+            body = urlencode(parameters | {"MinCount": parameters["MaxCount"]}).encode()
+        environ = request.environ | {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
+        if call.action == "DescribeInstanceTypes" and len(parameters) == 2:
+            return self._all_instance_types(environ)
+        with self._lock:
+            self._note_if_in_use(call)
+            answer = Response.from_app(self._moto, environ, buffered=True)
+            if call.action == "TerminateInstances":
+                self._shut_down_slowly(parameters.values())
+            if call.action in ("RunInstances", "StartInstances", "StopInstances", "TerminateInstances"):
+                self._match_hosts()
+        return answer
+
+    def _all_instance_types(self, environ):
+        # Megabytes that take moto seconds, and Ray asks at every command.
+        if not self._instance_types:
+            self._instance_types["body"] = Response.from_app(self._moto, environ, buffered=True).get_data()
+        return Response(self._instance_types["body"], content_type="text/xml")
+
+    def _note_if_in_use(self, call):
+        if resource := call.parameters.get(_NETWORK_DELETES.get(call.action)):
+            for instance in self.instances():
+                if resource in (instance.subnet_id, instance.vpc_id, *(g.id for g in instance.security_groups)):
+                    self.deleted_in_use.append((resource, instance.id))
+
+    def _shut_down_slowly(self, ids):
+        def set_state(instances, name, code):
+            for instance in instances:
+                instance._state.name, instance._state.code = name, code
+
+        ids = set(ids)
+        instances = [each for each in self.instances(states=["terminated"]) if each.id in ids and each.id in self.hosts]
+        set_state(instances, "shutting-down", 32)
+        threading.Timer(_SHUTDOWN_SECONDS, set_state, [instances, "terminated", 48]).start()
+
+    def _match_hosts(self):
+        for instance in self.instances(states=["shutting-down", "stopped", "terminated"]):
+            self.hosts.halt(instance.id)
+        for instance in self.instances(states=["running"]):
+            key = instance.ec2_backend.key_pairs.get(instance.key_name)
+            # An instance with no key is one of a test's props, which needs no host.
+            if key and instance.id not in self.hosts:
+                self.hosts.boot(
+                    instance.id,
+                    instance.private_ip,
+                    key.material_public.decode(),
+                    self._ingress(instance),
+                    instance.public_ip,
+                    self.files(instance),
+                )
+
+    def _ingress(self, instance):
+        vpc = instance.ec2_backend.get_vpc(instance.vpc_id)
+        return [
+            (rule.ip_range.get("CidrIp") or vpc.cidr_block, rule.from_port if rule.ip_protocol == "tcp" else None)
+            for group in instance.security_groups
+            for rule in group.ingress_rules
+        ]
+
+    def inventory(self, region="us-west-2"):
+        """The id of everything in the region that a stack could leave behind."""
+        ec2, iam = self.client("ec2", region), self.client("iam")
+        listings = [
+            (ec2.describe_vpcs, "Vpcs[].VpcId"),
+            (ec2.describe_subnets, "Subnets[].SubnetId"),
+            (ec2.describe_security_groups, "SecurityGroups[].GroupId"),
+            (ec2.describe_route_tables, "RouteTables[].RouteTableId"),
+            (ec2.describe_internet_gateways, "InternetGateways[].InternetGatewayId"),
+            (ec2.describe_nat_gateways, "NatGateways[?State != 'deleted'].NatGatewayId"),
+            (ec2.describe_addresses, "Addresses[].AllocationId"),
+            (ec2.describe_vpc_endpoints, "VpcEndpoints[?State != 'deleted'].VpcEndpointId"),
+            (ec2.describe_launch_templates, "LaunchTemplates[].LaunchTemplateId"),
+            (ec2.describe_key_pairs, "KeyPairs[].KeyName"),
+            (ec2.describe_volumes, "Volumes[].VolumeId"),
+            (ec2.describe_instances, "Reservations[].Instances[?State.Name != 'terminated'][].InstanceId"),
+            (iam.list_roles, "Roles[].RoleName"),
+            (iam.list_instance_profiles, "InstanceProfiles[].InstanceProfileName"),
+        ]
+        return {found for listing, path in listings for found in jmespath.search(path, listing()) or ()}
+
+    @contextmanager
+    def failing(self, fault):
+        self.faults.append(fault)
+        try:
+            yield
+        finally:
+            self.faults.remove(fault)
+
+    def calls_from_nodes(self):
+        return [call for call in self.calls if call.source != LAUNCHER]
+
+
+def tags(instance):
+    return {tag["key"]: tag["value"] for tag in instance.get_tags()}

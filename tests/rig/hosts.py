@@ -1,0 +1,125 @@
+"""Test hosts: an sshd each, in namespaces of its own, on a bridge with no way out."""
+
+import os
+import shutil
+import subprocess
+import threading
+import time
+
+import psutil
+
+from tests.rig.paths import DOWNLOADS, HERE
+
+LAUNCHER = "192.0.2.1"
+"""The address of the tests' own namespace, where the fake APIs listen."""
+
+
+def ip(arguments):
+    subprocess.run(["ip", *arguments.split()], check=True)
+
+
+class Hosts:
+    def __init__(self, folder):
+        self.folder = folder
+        self._processes = {}
+        self._count = 0
+        self._lock = threading.Lock()
+        ip("link add name rig0 address 02:00:00:00:00:01 type bridge")
+        ip(f"address add {LAUNCHER}/24 dev rig0")
+        ip("link set rig0 up")
+        ip("route add 10.0.0.0/8 dev rig0")
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "host_key"], check=True)
+
+        python = DOWNLOADS / "python"
+        version = subprocess.check_output([python / "bin/python", "-V"], text=True).split()[1]
+        self.python_version = version
+        # Stands in for the build that uv would download.
+        self.mounts = {python: f"/opt/pythons/cpython-{version}-linux-{os.uname().machine}-gnu"}
+        self.names = {}
+        self.environment = {
+            "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+            "LANG": "C.UTF-8",
+            "UV_PYTHON_INSTALL_DIR": "/opt/pythons",
+            # The hosts claim dozens of CPUs and share two.
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+            "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": "200000000",
+        }
+
+    def __contains__(self, name):
+        return name in self._processes
+
+    def boot(self, name, address, public_key, allowed, public_address=None, files=None):
+        """`allowed` holds (CIDR, TCP port or None for everything) pairs."""
+        folder = self.folder / name
+        (folder / "disk").mkdir(parents=True)
+        environment = " ".join(f"{key}={value}" for key, value in self.environment.items())
+        contents = {
+            "home/ubuntu/.ssh/authorized_keys": public_key,
+            "etc/ssh/rig_host_key": (self.folder / "host_key").read_text(),
+            "etc/ssh/rig_config": f"HostKey /etc/ssh/rig_host_key\nUsePAM no\nSetEnv {environment}\n",
+            **(files or {}),
+        }
+        for path, text in contents.items():
+            target = folder / "files" / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(text)
+            target.chmod(0o755 if text.startswith("#!") else 0o644)
+        (folder / "mounts").write_text("".join(f"{source} {target}\n" for source, target in self.mounts.items()))
+        (folder / "hosts").write_text("".join(f"{where} {host}\n" for host, where in self.names.items()))
+        rules = [f"ip saddr {cidr} {f'tcp dport {port}' if port else ''} accept" for cidr, port in allowed]
+        rules = ["iif lo accept", "ct state established,related accept", *rules]
+        chain = "".join(f"{rule};\n" for rule in ["type filter hook input priority 0", "policy drop", *rules])
+        (folder / "firewall.nft").write_text(f"table ip cloud {{\nchain input {{\n{chain}}}\n}}\n")
+
+        addresses = [f"{address}/16", *([f"{public_address}/32"] if public_address else [])]
+        unshare = ["unshare", "--net", "--pid", "--mount", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"]
+        with (folder / "log").open("w") as log:
+            process = subprocess.Popen(
+                [*unshare, "bash", HERE / "host.sh", folder, name, *addresses],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        _wait(lambda: psutil.Process(process.pid).children())
+        with self._lock:
+            self._count += 1
+            link = f"veth{self._count}"
+        mac = "02:01:" + ":".join(f"{int(part):02x}" for part in address.split("."))
+        ip(f"link add name {link} type veth peer name eth0 address {mac} netns {process.pid}")
+        ip(f"link set {link} master rig0 up")
+        if public_address:
+            ip(f"route replace {public_address} dev rig0")
+        process.stdin.write(b"\n")
+        process.stdin.close()
+        _wait(lambda: process.poll() is not None or "Server listening" in (folder / "log").read_text())
+        assert process.poll() is None, (folder / "log").read_text()
+        (folder / "pid").write_text(str(psutil.Process(process.pid).children()[0].pid))
+        self._processes[name] = process, link
+
+    def halt(self, name):
+        if entry := self._processes.pop(name, None):
+            process, link = entry
+            ip(f"link delete {link}")
+            process.kill()
+            process.wait()
+            shutil.rmtree(self.folder / name)
+
+    def run(self, name, command):
+        """Runs a command on a host as root, without ssh."""
+        pid = (self.folder / name / "pid").read_text()
+        enter = ["nsenter", "--target", pid, "--all", "--root", "--wd", "bash", "-c", command]
+        return subprocess.run(enter, env=self.environment, capture_output=True, text=True).stdout
+
+    def close(self):
+        for name in list(self._processes):
+            self.halt(name)
+        ip("link delete rig0")
+
+
+def _wait(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "a test host did not boot"
+        time.sleep(0.01)

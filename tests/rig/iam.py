@@ -1,0 +1,99 @@
+"""Judges calls against IAM policies with a real evaluator. moto looks at action names only."""
+
+import json
+import re
+import subprocess
+from dataclasses import dataclass, field
+
+from tests.rig.paths import DOWNLOADS, HERE
+
+ACCOUNT = "123456789012"
+
+
+@dataclass(frozen=True)
+class Check:
+    """One authorization that AWS makes. A single API call can need many."""
+
+    action: str
+    resource: str
+    context: dict = field(default_factory=dict)
+
+
+def denied(policy, checks, region="us-west-2"):
+    simulations = [
+        {
+            "identityPolicies": [{"name": "policy", "policy": policy}],
+            "serviceControlPolicies": [],
+            "resourceControlPolicies": [],
+            "request": {
+                "principal": f"arn:aws:iam::{ACCOUNT}:role/node",
+                "action": check.action,
+                "resource": {"accountId": ACCOUNT, "resource": check.resource},
+                "contextVariables": {"aws:RequestedRegion": region} | check.context,
+            },
+        }
+        for check in checks
+    ]
+    output = subprocess.check_output(
+        ["node", HERE / "simulate.mjs"], input=json.dumps(simulations), cwd=DOWNLOADS / "iam", text=True
+    )
+    verdicts = json.loads(output)
+    assert set(verdicts) <= {"Allowed", "ImplicitlyDenied", "ExplicitlyDenied"}, verdicts
+    return [check for check, verdict in zip(checks, verdicts, strict=True) if verdict != "Allowed"]
+
+
+def checks_for(call, cloud, region="us-west-2"):
+    """The authorizations behind a recorded EC2 call, after AWS's Service Authorization Reference."""
+    ec2, given, action = cloud.client("ec2", region), call.parameters, f"ec2:{call.action}"
+
+    def arn(resource):
+        return f"arn:aws:ec2:{region}:{ACCOUNT}:{resource}"
+
+    def listed(prefix):
+        return [value for key, value in given.items() if re.fullmatch(rf"{prefix}\.\d+", key)]
+
+    def request_tags(prefix):
+        keys = [key for key in given if re.fullmatch(rf"{prefix}Tag\.\d+\.Key", key)]
+        tags = {f"aws:RequestTag/{given[key]}": given[key.replace(".Key", ".Value")] for key in keys}
+        return tags | {"aws:TagKeys": [given[key] for key in keys]} if keys else {}
+
+    def resource_tags(described):
+        return {f"aws:ResourceTag/{tag['Key']}": tag["Value"] for tag in described.get("Tags", [])}
+
+    def on_instance(id_, context):
+        (reservation,) = ec2.describe_instances(InstanceIds=[id_])["Reservations"]
+        return Check(action, arn(f"instance/{id_}"), resource_tags(reservation["Instances"][0]) | context)
+
+    if call.action == "DescribeInstances":
+        return [Check(action, "*")]
+    if call.action == "TerminateInstances":
+        return [on_instance(id_, {}) for id_ in listed("InstanceId")]
+    if call.action == "CreateTags":
+        return [on_instance(id_, request_tags("")) for id_ in listed("ResourceId")]
+    assert call.action == "RunInstances", f"a node made an unexpected call: {call.action}"
+
+    tagged = {
+        value: request_tags(key.removesuffix("ResourceType"))
+        for key, value in given.items()
+        if re.fullmatch(r"TagSpecification\.\d+\.ResourceType", key)
+    }
+    made = ["instance", "volume", "network-interface"]
+    made += ["spot-instances-request"] if "InstanceMarketOptions.MarketType" in given else []
+    template_id = given["LaunchTemplate.LaunchTemplateId"]
+    (template,) = ec2.describe_launch_templates(LaunchTemplateIds=[template_id])["LaunchTemplates"]
+    profile = given["IamInstanceProfile.Arn"].rpartition("/")[2]
+    role = cloud.client("iam").get_instance_profile(InstanceProfileName=profile)["InstanceProfile"]["Roles"][0]
+    used = [f"subnet/{given['SubnetId']}", f"key-pair/{given['KeyName']}"]
+    used += [f"security-group/{group}" for group in listed("SecurityGroupId")]
+    public = {"ec2:Public": str(given["ImageId"] in cloud.public_images).lower()}
+    return [
+        *(Check(action, arn(f"{kind}/new"), tagged.get(kind, {})) for kind in made),
+        *(Check(action, arn(resource)) for resource in used),
+        Check(action, f"arn:aws:ec2:{region}::image/{given['ImageId']}", public),
+        Check(action, arn(f"launch-template/{template_id}"), resource_tags(template)),
+        *(
+            Check("ec2:CreateTags", arn(f"{kind}/new"), tags | {"ec2:CreateAction": "RunInstances"})
+            for kind, tags in tagged.items()
+        ),
+        Check("iam:PassRole", role["Arn"], {"iam:PassedToService": "ec2.amazonaws.com"}),
+    ]

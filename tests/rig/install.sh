@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Fetches what the rig needs, before the sandbox cuts the network. Needs root, apt, npm and a conda client.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/lib.sh
+. scripts/lib.sh
+
+RIG="$CACHE/rig"
+mkdir -p "$RIG"
+
+# once NAME COMMAND...: runs the command unless it has already succeeded with the same arguments.
+once() {
+    local name=$1 wanted
+    shift
+    wanted=$(cksum <<<"$*")
+    [[ -f $RIG/$name.done && $(<"$RIG/$name.done") == "$wanted" ]] && return
+    say "Fetching the rig's $name"
+    "$@"
+    echo "$wanted" >"$RIG/$name.done"
+}
+
+debian_packages() {
+    dpkg -s "$@" >/dev/null 2>&1 && return
+    say "Installing $*"
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+wheels() {
+    rm -rf "$RIG/wheels"
+    .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" "$@"
+}
+
+pinned() { grep "^$1==" requirements.txt; }
+
+debian_packages curl iproute2 nftables openssh-client openssh-server procps rsync sudo tini
+once providers conda_create "$RIG/providers" \
+    terraform-provider-aws=6.46 terraform-provider-random=3.9 terraform-provider-tls=4.3
+once python conda_create "$RIG/python" python=3.11
+once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)"
+# AGPL, so it is only ever run, as a program of its own.
+once iam-evaluator npm install --silent --no-fund --no-audit --prefix "$RIG/iam" @cloud-copilot/iam-simulate@0.1.173

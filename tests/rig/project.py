@@ -1,0 +1,166 @@
+"""A user's checkout and HOME, on one state backend, driven through the real Pulumi CLI."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import yaml
+
+from rayform.cli.pulumi_cli import find_pulumi
+from tests.rig.paths import DOWNLOADS, HERE, REPOSITORY
+
+_PLUGINS = ("aws", "command", "random", "tls")
+_PRELUDE = """
+import json, os, ray, socket, subprocess, sys
+ray.init(namespace="tests", log_to_driver=False)
+
+def on_group(group, function, **options):
+    return ray.remote(function).options(label_selector={"rayform/group": group}, **options).remote()
+
+def on_each_worker(function):
+    workers = [node for node in ray.nodes() if node["Alive"] and node["Labels"]["rayform/group"] != "head"]
+    task = ray.remote(num_cpus=0)(function)
+    return ray.get([task.options(label_selector={"ray.io/node-id": n["NodeID"]}).remote() for n in workers])
+
+@ray.remote(num_cpus=0)
+class Trainer:
+    def identity(self):
+        return [socket.gethostname(), os.getpid()]
+"""
+
+
+class Project:
+    def __init__(self, folder, backend, stack, environment=None):
+        self.folder, self.home, self.backend, self.stack = folder / "project", folder / "home", backend, stack
+        self._cloud = environment or {}
+        self.home.mkdir(parents=True)
+        backend.mkdir(exist_ok=True)
+        shutil.copytree(REPOSITORY / "ray_configs", self.folder / "ray_configs")
+        for path in [*REPOSITORY.glob("Pulumi*.yaml"), REPOSITORY / "__main__.py"]:
+            shutil.copy(path, self.folder)
+        (self.folder / ".venv").symlink_to(sys.prefix)
+        self._install_plugins()
+        # As for a user who has not activated the venv.
+        path = [each for each in os.get_exec_path() if not each.startswith(sys.prefix)]
+        self.environment = {
+            "PATH": os.pathsep.join([str(HERE / "bin"), *path]),
+            "HOME": str(self.home),
+            "PULUMI_HOME": str(self.home / ".pulumi"),
+            "LANG": "C.UTF-8",
+            "PULUMI_BACKEND_URL": backend.as_uri(),
+            "PULUMI_CONFIG_PASSPHRASE": "rig",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            **self._cloud,
+        }
+
+    def _install_plugins(self):
+        for name in _PLUGINS:
+            sdk = version(f"pulumi-{name}")
+            plugin = self.home / f".pulumi/plugins/resource-{name}-v{sdk}/pulumi-resource-{name}"
+            plugin.parent.mkdir(parents=True)
+            start = f"import runpy, sys; sys.path.append('{REPOSITORY}'); runpy.run_module('tests.rig.plugins')"
+            plugin.write_text(
+                f'#!/bin/sh\nXDG_CACHE_HOME={DOWNLOADS.parents[1]} exec {sys.executable} -Pc "{start}" {name} {sdk}\n'
+            )
+            plugin.chmod(0o755)
+
+    def init(self, spec=None, overrides=None):
+        self.pulumi("stack", "init", self.stack)
+        self.configure(spec, overrides)
+        return self
+
+    def configure(self, spec=None, overrides=None, **settings):
+        """`spec` is a path in the project, or the spec itself."""
+        path = self.folder / f"Pulumi.{self.stack}.yaml"
+        stack = yaml.safe_load(path.read_text())
+        config = stack.setdefault("config", {})
+        if isinstance(spec, dict):
+            (self.folder / "spec.yaml").write_text(yaml.safe_dump(spec))
+            spec = "spec.yaml"
+        if spec:
+            config["rayform:spec"] = spec
+        if overrides is not None:
+            config["rayform:overrides"] = overrides
+        config |= settings
+        path.write_text(yaml.safe_dump(stack))
+
+    def on_another_machine(self, folder):
+        """A fresh checkout and HOME that share only the committed files and the state."""
+        other = Project(folder, self.backend, self.stack, self._cloud)
+        shutil.copytree(self.folder, other.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".venv"))
+        other.pulumi("stack", "select", self.stack)
+        return other
+
+    def start(self, *command, **environment):
+        return subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=self.environment | environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *command, fails=False, **environment):
+        process = self.start(*command, **environment)
+        try:
+            output, _ = process.communicate(timeout=600)
+        finally:
+            process.kill()
+        assert bool(process.returncode) == fails, f"{command} exited with {process.returncode}:\n{output}"
+        return output
+
+    def pulumi(self, *arguments, **options):
+        return self.run(find_pulumi(), *arguments, "--non-interactive", "--color=never", **options)
+
+    def up(self, *arguments, **options):
+        return self.pulumi("up", "--yes", "--skip-preview", *arguments, **options)
+
+    def destroy(self, **options):
+        return self.pulumi("destroy", "--yes", "--skip-preview", **options)
+
+    def outputs(self):
+        return json.loads(self.pulumi("stack", "output", "--json", "--show-secrets"))
+
+    def rayform(self, *arguments, **options):
+        return self.run(Path(sys.prefix, "bin/rayform"), *arguments, **options)
+
+    def ray(self, command, *arguments, **options):
+        """A stock `ray` command on the stack's config."""
+        config = self.rayform("config").strip()
+        temp = self.home / "tmp"
+        shutil.rmtree(temp, ignore_errors=True)
+        temp.mkdir()
+        ray = Path(sys.prefix, "bin/ray")
+        return self.run(ray, command, config, *arguments, TMPDIR=str(temp), RAY_USAGE_STATS_ENABLED="0", **options)
+
+    def python_on_head(self, source):
+        """Runs a Ray driver through stock `ray exec`, and returns the value that it leaves in `result`."""
+        program = "\n".join([_PRELUDE, textwrap.dedent(source), "print('RESULT', json.dumps(result))"])
+        output = self.ray("exec", f"python -c \"exec(bytes.fromhex('{program.encode().hex()}'))\"")
+        return json.loads(output.split("RESULT ")[1].splitlines()[0])
+
+    def start_work(self, group):
+        """Leaves an actor running on the group. Returns what `work` gives for as long as it lives."""
+        options = f"name='trainer', lifetime='detached', label_selector={{'rayform/group': '{group}'}}"
+        return self.python_on_head(f"result = ray.get(Trainer.options({options}).remote().identity.remote())")
+
+    def work(self):
+        return self.python_on_head("result = ray.get(ray.get_actor('trainer').identity.remote(), timeout=30)")
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition was never met"
+        time.sleep(0.25)
+    return result
