@@ -84,8 +84,7 @@ class AwsCloud:
         with self._lock:
             return [
                 instance
-                for regions in list(self._backends.values())
-                for backend in list(regions.values())
+                for backend in self._regions()
                 for instance in backend.all_instances()
                 if instance.state in states and cluster in (None, tags(instance).get("ray-cluster-name"))
             ]
@@ -109,6 +108,8 @@ class AwsCloud:
         with self._lock:
             self._note_if_in_use(call)
             answer = Response.from_app(self._moto, environ, buffered=True)
+            if call.action == "CreateLaunchTemplate":
+                self._keep_template_tags_out_of_its_data()
             if call.action == "TerminateInstances":
                 self._shut_down_slowly(parameters.values())
             if call.action in ("RunInstances", "StartInstances", "StopInstances", "TerminateInstances"):
@@ -120,6 +121,15 @@ class AwsCloud:
         if not self._instance_types:
             self._instance_types["body"] = Response.from_app(self._moto, environ, buffered=True).get_data()
         return Response(self._instance_types["body"], content_type="text/xml")
+
+    def _regions(self):
+        return [backend for account in list(self._backends.values()) for backend in list(account.values())]
+
+    def _keep_template_tags_out_of_its_data(self):
+        # moto mixes them in, and the provider would see a change at every preview.
+        for template in (each for backend in self._regions() for each in backend.launch_templates.values()):
+            specifications = template.versions[0].data.get("TagSpecifications", [])
+            specifications[:] = [each for each in specifications if each["ResourceType"] != "launch-template"]
 
     def _note_if_in_use(self, call):
         if resource := call.parameters.get(_NETWORK_DELETES.get(call.action)):

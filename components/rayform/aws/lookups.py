@@ -67,7 +67,8 @@ def check_live(spec: ClusterSpec, region: Region) -> Iterator[Problem]:
     try:
         problems = [*config.check(spec, region.machine), *_check_availability(spec, region)]
     except Exception as error:  # Pulumi raises no narrower type.
-        problems = [*config.check(spec), Problem(("aws", "region"), f"AWS could not be asked: {lookup_failure(error)}")]
+        cause = f"AWS could not be asked: {lookup_failure(error)}. Check your credentials and the stack's aws:region"
+        problems = [*config.check(spec), Problem(("aws", "region"), cause)]
     return iter(problems)
 
 
