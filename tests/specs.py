@@ -2,10 +2,12 @@
 
 import pytest
 
+from rayform.checks import checked_spec
+from rayform.project import Project
 from rayform.render.config import ray_config
-from rayform.spec import Document, SpecError, load_spec
+from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
-from rayform.targets import check_offline, config_module
+from rayform.targets import config_module
 from tests.rig.paths import REPOSITORY
 
 SHIPPED = sorted((REPOSITORY / "ray_configs").glob("*.yaml"))
@@ -18,17 +20,21 @@ AWS = {
 LOCAL = {"name": "train", "local": {}, "workers": {"cpu": {"max": 1}}}
 
 
-def spec_of(source=AWS, **changes):
+def checked(source, changes, root=REPOSITORY):
     document = Document(source) if isinstance(source, dict) else Document.read(source)
-    return load_spec(document.overridden(changes, "overrides"), check_offline)
+    return checked_spec(document.overridden(changes, "overrides"), Project(root))
 
 
-def config_of(source=AWS, **changes):
-    spec = spec_of(source, **changes)
-    return ray_config(spec, "train-dev", config_module(spec.target).example(spec, "train-dev"), "2.61.0")
+def spec_of(source=AWS, **changes):
+    return checked(source, changes)[0]
 
 
-def problems_of(source=AWS, **changes):
+def config_of(source=AWS, root=REPOSITORY, **changes):
+    spec, contents = checked(source, changes, root)
+    return ray_config(spec, "train-dev", config_module(spec.target).example(spec, "train-dev"), contents, "2.61.0")
+
+
+def problems_of(source=AWS, root=REPOSITORY, **changes):
     with pytest.raises(SpecError) as caught:
-        spec_of(merge(source, changes) if isinstance(source, dict) else source)
+        checked(merge(source, changes) if isinstance(source, dict) else source, {}, root)
     return [str(problem) for problem in caught.value.problems]

@@ -1,15 +1,18 @@
 """RayCluster: picks the target and wires the parts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pulumi
 
+from rayform.checks import checked_spec
 from rayform.deployment import Context
+from rayform.project import Project
 from rayform.render.names import cluster_name
-from rayform.spec import ClusterSpec, Document, SpecError, load_spec
+from rayform.spec import ClusterSpec, Document, Problem, SpecError
 from rayform.targets import deploy_module
 
 SpecSource = ClusterSpec | Mapping[str, Any] | Document | str | os.PathLike[str]
@@ -29,12 +32,23 @@ class RayCluster(pulumi.ComponentResource):
 
     def __init__(self, name: str, spec: SpecSource, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("rayform:index:RayCluster", name, None, opts)
+        config = pulumi.Config("rayform")
         context = Context(self, name, (pulumi.get_stack(), pulumi.get_project(), name))
+
+        def check(spec: ClusterSpec) -> Iterator[Problem]:
+            yield from deploy_module(spec.target).check(spec, context)
+            for index, secret in enumerate(spec.software.secrets):
+                if config.get_secret(secret) is None:
+                    mend = f"run `pulumi config set --secret rayform:{secret}`"
+                    yield Problem(("software", "secrets", index), f"the stack has no value for {secret}; {mend}")
+
         try:
-            checked = load_spec(_document(name, spec), lambda s: deploy_module(s.target).check(s, context))
+            checked, contents = checked_spec(_document(name, spec), Project(Path.cwd()), check)
         except SpecError as error:
             # Pulumi prints a RunError with no traceback.
             raise pulumi.RunError(str(error)) from None
+        secrets = {secret: config.require_secret(secret) for secret in checked.software.secrets}
+        context = replace(context, contents=contents, node_secrets=secrets)
         deployment = deploy_module(checked.target).deploy(checked, context)
 
         self.cluster_name = pulumi.Output.from_input(cluster_name(checked.name, *context.identity))

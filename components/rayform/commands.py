@@ -37,11 +37,12 @@ def deploy_with_commands(
     belongs to a resource of its own, made before `ray up` starts.
     """
     cluster = cluster_name(spec.name, *context.identity)
-    config = target.apply(lambda known: ray_config(spec, cluster, known, launcher_ray_version()))
+    config = target.apply(lambda known: ray_config(spec, cluster, known, context.contents, launcher_ray_version()))
     stored = {
         "auth_token": secrets.auth_token,
         "ssh_private_key": secrets.ssh_private_key,
         "credentials": credentials,
+        "variables": dict(context.node_secrets),
     }
     environment: dict[str, pulumi.Input[str]] = {
         "RAYFORM_FIND_PYTHON": _find_python(),

@@ -1,11 +1,13 @@
 """What RayCluster gives a target, and what it gets back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
 
 from rayform.launch.request import Request
+from rayform.render.model import Contents
 from rayform.spec import ClusterSpec
 
 
@@ -16,6 +18,8 @@ class Context:
     """The component's name, with which its children's names start."""
     identity: tuple[str, ...]
     """What tells this cluster from others with the same spec; see `render.names.cluster_name`."""
+    contents: Contents = field(default_factory=Contents)
+    node_secrets: Mapping[str, pulumi.Output[str]] = field(default_factory=dict)
 
     def options(self, **more: Any) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self.parent, **more)

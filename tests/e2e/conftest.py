@@ -4,10 +4,10 @@ from tests.rig.project import Project
 
 
 @pytest.fixture(scope="session")
-def mirror(hosts_without_mirror):
+def mirror(hosts_without_mirror, tmp_path_factory):
     from tests.rig.mirror import Mirror
 
-    return Mirror()
+    return Mirror(tmp_path_factory.mktemp("mirror"))
 
 
 @pytest.fixture(scope="session")
@@ -22,14 +22,30 @@ def hosts_without_mirror(rig_available, tmp_path_factory):
 @pytest.fixture(scope="session")
 def hosts(hosts_without_mirror, mirror):
     hosts_without_mirror.environment |= mirror.environment
+    hosts_without_mirror.files |= mirror.files
     return hosts_without_mirror
 
 
 @pytest.fixture(scope="session")
-def aws(hosts):
+def https(hosts):
+    from tests.rig.serving import Https
+
+    return Https(hosts)
+
+
+@pytest.fixture(scope="session")
+def registry(hosts, https, tmp_path_factory):
+    from tests.rig.registry import Registry
+
+    return Registry(hosts, https, tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="session")
+def aws(hosts, https):
     from tests.rig.aws_cloud import AwsCloud
 
     cloud = AwsCloud(hosts)
+    https.route("api.ecr.us-east-2.amazonaws.com", cloud.answer)
     for region in ("us-west-2", "us-east-2", "eu-west-2"):
         cloud.publish_images(region)
     return cloud

@@ -52,6 +52,26 @@ def test_a_job_runs_on_both_workers(aws, stack):
     assert list(instances.values()) == ["head"]
 
 
+def test_the_workers_tokenize_from_s3_to_s3(aws, stack):
+    s3 = aws.client("s3", "us-east-1")
+    for bucket in ("commoncrawl", "my-tokens"):
+        s3.create_bucket(Bucket=bucket)
+    s3.put_object(Bucket="commoncrawl", Key="page", Body=b"to be")
+    hosts = stack.laptop.python_on_head("""
+        def tokenize():
+            import boto3, pyarrow, tiktoken
+            s3 = boto3.client("s3")
+            text = s3.get_object(Bucket="commoncrawl", Key="page")["Body"].read().decode()
+            ranks = {bytes([byte]): byte for byte in range(256)} | {b"be": 256}
+            tokens = tiktoken.Encoding("bytes", pat_str=".+", mergeable_ranks=ranks, special_tokens={}).encode(text)
+            s3.put_object(Bucket="my-tokens", Key="run-7/" + socket.gethostname(), Body=json.dumps(tokens))
+            return socket.gethostname()
+        result = on_each_worker(tokenize)
+    """)
+    written = [s3.get_object(Bucket="my-tokens", Key=f"run-7/{host}")["Body"].read() for host in hosts]
+    assert written == [b"[116, 111, 32, 256]"] * 2
+
+
 def test_no_port_is_open_to_the_launcher_and_the_dashboard_wants_the_token(aws, stack):
     address = stack.outputs["head_address"].split(":")[0]
     for port in (22, 6379):

@@ -13,8 +13,9 @@ import boto3
 import jmespath
 from werkzeug import Request, Response
 
+from rayform.aws.catalog import catalog
 from rayform.aws.images import PARAMETERS
-from tests.rig.hosts import LAUNCHER
+from tests.rig.hosts import LAUNCHER, gpu_files
 from tests.rig.serving import serve
 
 ACCOUNT = "123456789012"
@@ -47,13 +48,13 @@ class AwsCloud:
         """Functions from a Call to the answer that replaces moto's, or to None."""
         self.deleted_in_use = []
         """moto lets a network go with instances in it. EC2 would not."""
-        self.files = lambda instance: {}
+        self.files = lambda instance: gpu_files(catalog()[instance.instance_type].gpus)
         """Extra files for an instance's host."""
         self._backends = ec2_backends
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._lock = threading.RLock()
         self._instance_types = {}
-        self.url = serve(self._answer)
+        self.url = serve(self.answer)
         self.environment = {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": "rig",
@@ -90,7 +91,7 @@ class AwsCloud:
             ]
 
     @Request.application
-    def _answer(self, request):
+    def answer(self, request):
         body = request.get_data()
         is_form = request.mimetype == "application/x-www-form-urlencoded"
         parameters = dict(parse_qsl(body.decode(), keep_blank_values=True)) if is_form else {}

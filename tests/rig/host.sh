@@ -18,7 +18,7 @@ mkdir "$folder"/disk/{upper,work,root}
 root=$folder/disk/root
 mount -t overlay overlay -o "lowerdir=/,upperdir=$folder/disk/upper,workdir=$folder/disk/work" "$root"
 cd "$root"
-for private in dev home mnt opt root run tmp usr/local var/log; do mount -t tmpfs -o mode=755 tmpfs "$private"; done
+for private in dev home mnt opt root run tmp usr/local var/log var/lib/apt/lists; do mount -t tmpfs -o mode=755 tmpfs "$private"; done
 chmod 1777 tmp
 mkdir -p dev/{pts,shm} run/sshd
 for device in null zero random urandom tty; do
@@ -37,7 +37,9 @@ while read -r source target; do
     mkdir -p ".$target"
     mount --bind -o ro "$source" ".$target"
 done <"$folder/mounts"
-cp -r "$folder"/files/. .
+rm -rf usr/bin/docker* usr/bin/nvidia-smi etc/apt/sources.list* etc/apt/apt.conf.d etc/pip.conf etc/uv
+mkdir etc/apt/apt.conf.d
+cp -RP "$folder"/files/. .
 
 echo "127.0.0.1 localhost" >etc/hosts
 echo "${1%/*} $name" >>etc/hosts

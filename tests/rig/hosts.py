@@ -1,10 +1,12 @@
 """Test hosts: an sshd each, in namespaces of its own, on a bridge with no way out."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import psutil
 
@@ -35,7 +37,9 @@ class Hosts:
         self.python_version = version
         # Stands in for the build that uv would download.
         self.mounts = {python: f"/opt/pythons/cpython-{version}-linux-{os.uname().machine}-gnu"}
+        self.mounts[DOWNLOADS / "docker"] = "/opt/docker"
         self.names = {}
+        self.files = {f"usr/local/bin/{path.name}": path.read_text() for path in (HERE / "host_bin").iterdir()}
         self.environment = {
             "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "LANG": "C.UTF-8",
@@ -58,6 +62,7 @@ class Hosts:
             "home/ubuntu/.ssh/authorized_keys": public_key,
             "etc/ssh/rig_host_key": (self.folder / "host_key").read_text(),
             "etc/ssh/rig_config": f"HostKey /etc/ssh/rig_host_key\nUsePAM no\nSetEnv {environment}\n",
+            **self.files,
             **(files or {}),
         }
         for path, text in contents.items():
@@ -116,6 +121,9 @@ class Hosts:
         for name in list(self._processes):
             self.halt(name)
         ip("link delete rig0")
+        for cgroup in sorted(Path("/sys/fs/cgroup").glob("**/rig-*/**"), reverse=True):
+            with contextlib.suppress(OSError):  # in use by a rig that runs beside this one
+                cgroup.rmdir()
 
 
 def _wait(condition):
@@ -123,3 +131,12 @@ def _wait(condition):
     while not condition():
         assert time.monotonic() < deadline, "a test host did not boot"
         time.sleep(0.01)
+
+
+def gpu_files(count):
+    """What a GPU image adds: the driver's tool, and the hook through which Docker puts it in a container."""
+    listing = "".join(f"echo 'GPU {index}: Tesla T4'\n" for index in range(count))
+    hook = (HERE / "nvidia-hook.sh").read_text()
+    return (
+        {"usr/bin/nvidia-smi": f"#!/bin/sh\n{listing}", "usr/bin/nvidia-container-runtime-hook": hook} if count else {}
+    )

@@ -85,6 +85,7 @@ def checks_for(call, cloud, region="us-west-2"):
     role = cloud.client("iam").get_instance_profile(InstanceProfileName=profile)["InstanceProfile"]["Roles"][0]
     used = [f"subnet/{given['SubnetId']}", f"key-pair/{given['KeyName']}"]
     used += [f"security-group/{group}" for group in listed("SecurityGroupId")]
+    used += [f"placement-group/{given['Placement.GroupName']}"] if "Placement.GroupName" in given else []
     public = {"ec2:Public": str(given["ImageId"] in cloud.public_images).lower()}
     return [
         *(Check(action, arn(f"{kind}/new"), tagged.get(kind, {})) for kind in made),

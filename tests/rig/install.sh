@@ -31,12 +31,22 @@ wheels() {
     .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" "$@"
 }
 
+# Unpacked, not installed: only the test hosts run them.
+container_tools() {
+    rm -rf "$RIG/debs" "$RIG/docker"
+    mkdir -p "$RIG/debs"
+    apt-get update -qq
+    (cd "$RIG/debs" && apt-get download -qq "$@" 2>/dev/null)
+    for deb in "$RIG"/debs/{docker.io,containerd,runc}_*.deb; do dpkg -x "$deb" "$RIG/docker" && rm "$deb"; done
+}
+
 pinned() { grep "^$1==" requirements.txt; }
 
-debian_packages curl iproute2 nftables openssh-client openssh-server procps rsync sudo tini
+debian_packages curl iproute2 libdevmapper1.02.1 libseccomp2 nftables openssh-client openssh-server procps rsync sudo tini
 once providers conda_create "$RIG/providers" \
     terraform-provider-aws=6.46 terraform-provider-random=3.9 terraform-provider-tls=4.3
 once python conda_create "$RIG/python" python=3.11
-once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)"
+once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)" pip pyarrow==21.0.0 tiktoken
+once docker container_tools amazon-ecr-credential-helper containerd docker.io runc
 # AGPL, so it is only ever run, as a program of its own.
 once iam-evaluator npm install --silent --no-fund --no-audit --prefix "$RIG/iam" @cloud-copilot/iam-simulate@0.1.173

@@ -1,9 +1,12 @@
-"""What nodes would download from the internet: uv, and a package index."""
+"""What nodes would download from the internet: uv, Python packages and apt packages."""
 
-import io
+import hashlib
 import os
 import re
+import shutil
+import subprocess
 import tarfile
+import zipfile
 
 import flask
 import uv
@@ -13,25 +16,72 @@ from tests.rig.serving import serve
 
 
 class Mirror:
-    def __init__(self):
-        self.wheels = list((DOWNLOADS / "wheels").glob("*.whl"))
-        archive = io.BytesIO()
+    def __init__(self, folder):
+        self.folder = folder
+        self.indexes = {"simple": list((DOWNLOADS / "wheels").glob("*.whl")), "private": []}
+        self.private_password = "pass word$1"
         build = f"uv-{os.uname().machine}-unknown-linux-musl"
-        with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=0) as tar:
+        with tarfile.open(folder / f"{build}.tar.gz", "w:gz", compresslevel=0) as tar:
             tar.add(uv.find_uv_bin(), f"{build}/uv")
+        self._make_apt_repository()
 
         application = flask.Flask(__name__)
-        application.get(f"/astral-sh/uv/releases/download/<version>/{build}.tar.gz", endpoint="uv")(
-            lambda version: archive.getvalue()
-        )
-        application.get("/simple/<project>/")(self._project)
-        application.get("/wheels/<name>")(self._wheel)
+        application.get("/astral-sh/uv/releases/download/<version>/<name>")(self._file)
+        application.get("/apt/./<name>")(self._file)
+        application.get("/<index>/<project>/")(self._project)
+        application.get("/<index>/<project>/<name>")(self._wheel)
         self.url = serve(application)
         self.environment = {"UV_INSTALLER_GITHUB_BASE_URL": self.url, "UV_DEFAULT_INDEX": f"{self.url}/simple"}
+        self.files = {"etc/apt/sources.list": f"deb [trusted=yes] {self.url}/apt ./\n"}
 
-    def _project(self, project):
-        names = [each.name for each in self.wheels if re.sub("[_.]", "-", each.name.split("-")[0]).lower() == project]
-        return "".join(f'<a href="/wheels/{name}">{name}</a>' for name in names) or flask.abort(404)
+    def publish(self, name, version, index="simple"):
+        """Adds a package whose module has nothing but its `version`."""
+        path, info = self.folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+        with zipfile.ZipFile(path, "w") as wheel:
+            wheel.writestr(f"{name}.py", f"version = '{version}'")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", f"{name}.py,,\n{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n")
+        self.indexes[index].append(path)
 
-    def _wheel(self, name):
-        return flask.send_file(next(each for each in self.wheels if each.name == name))
+    def _file(self, name, version=None):
+        return flask.send_from_directory(self.folder, name)
+
+    def _wheels(self, index, project):
+        login = flask.request.authorization
+        if index == "private" and not (login and login.password == self.private_password):
+            flask.abort(401)
+        named = {path.name: path for path in self.indexes[index]}
+        return {
+            name: path for name, path in named.items() if re.sub("[_.]", "-", name.split("-")[0]).lower() == project
+        }
+
+    def _project(self, index, project):
+        return "".join(f'<a href="{name}">{name}</a>' for name in self._wheels(index, project)) or flask.abort(404)
+
+    def _wheel(self, index, project, name):
+        return flask.send_file(self._wheels(index, project)[name])
+
+    def _make_apt_repository(self):
+        # Docker's real package is slow to unpack, so this one links to a copy that is unpacked already.
+        programs = [path.relative_to(DOWNLOADS / "docker") for path in (DOWNLOADS / "docker/usr").glob("*bin/*")]
+        self._make_deb("docker.io", {path.name: f"/opt/docker/{path}" for path in programs})
+        self._make_deb("rig-tool", {"rig-tool": "/usr/bin/true"})
+        for deb in (DOWNLOADS / "debs").glob("*.deb"):
+            shutil.copy(deb, self.folder / f"{deb.name.split('_')[0]}.deb")
+        entries = [
+            subprocess.check_output(["dpkg-deb", "--field", deb], text=True)
+            + f"Filename: ./{deb.name}\nSize: {deb.stat().st_size}\nSHA256: {hashlib.sha256(deb.read_bytes()).hexdigest()}\n"
+            for deb in self.folder.glob("*.deb")
+        ]
+        (self.folder / "Packages").write_text("\n".join(entries))
+
+    def _make_deb(self, name, links):
+        tree = self.folder / name
+        (tree / "usr/bin").mkdir(parents=True)
+        (tree / "DEBIAN").mkdir()
+        fields = {"Package": name, "Version": "99", "Architecture": "all", "Maintainer": "rig", "Description": name}
+        (tree / "DEBIAN/control").write_text("".join(f"{key}: {value}\n" for key, value in fields.items()))
+        for link, target in links.items():
+            (tree / "usr/bin" / link).symlink_to(target)
+        subprocess.run(["dpkg-deb", "--build", tree, self.folder / f"{name}.deb"], check=True, capture_output=True)

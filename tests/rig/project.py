@@ -41,7 +41,8 @@ class Project:
         self._cloud = environment or {}
         self.home.mkdir(parents=True)
         backend.mkdir(exist_ok=True)
-        shutil.copytree(REPOSITORY / "ray_configs", self.folder / "ray_configs")
+        for name in ("ray_configs", "examples"):
+            shutil.copytree(REPOSITORY / name, self.folder / name)
         for path in [*REPOSITORY.glob("Pulumi*.yaml"), REPOSITORY / "__main__.py"]:
             shutil.copy(path, self.folder)
         (self.folder / ".venv").symlink_to(sys.prefix)

@@ -1,6 +1,8 @@
 import logging
+import ssl
 import threading
 
+import trustme
 from werkzeug.serving import make_server
 
 from tests.rig.hosts import LAUNCHER
@@ -13,3 +15,25 @@ def serve(application, port=0, **options):
     server = make_server(LAUNCHER, port, application, threaded=True, **options)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://{LAUNCHER}:{server.port}"
+
+
+class Https:
+    """Port 443, for clients that cannot be told another address. The hosts resolve routed names to it."""
+
+    def __init__(self, hosts):
+        self._hosts, self._routes = hosts, {}
+        self._authority = trustme.CA()
+        self.certificate = self._authority.cert_pem.bytes().decode()
+        hosts.files["etc/ssl/certs/ca-certificates.crt"] = self.certificate
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.sni_callback = self._choose_certificate
+        serve(lambda environ, respond: self._routes[environ["HTTP_HOST"]](environ, respond), 443, ssl_context=context)
+
+    def route(self, name, application):
+        self._routes[name] = application
+        self._hosts.names[name] = LAUNCHER
+
+    def _choose_certificate(self, connection, name, _):
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self._authority.issue_cert(name).configure_cert(context)
+        connection.context = context

@@ -1,10 +1,12 @@
 """AWS's part of the Ray config, and the checks that need no network."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rayform.aws.catalog import catalog
+from rayform.aws.policies import ecr_repository
 from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices
 from rayform.render.names import digest, workspace_path
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
@@ -42,6 +44,7 @@ class NodeIds:
     security_group_id: str
     profile_arn: str
     key_name: str
+    placement_group: str | None = None
 
 
 def settings(spec: ClusterSpec) -> AwsSettings:
@@ -52,10 +55,10 @@ def settings(spec: ClusterSpec) -> AwsSettings:
 def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterator[Problem]:
     for name, group in spec.groups.items():
         yield from _check_machines(group_key(name), group, find_machine or catalog().get)
-        for key in group.node_config.keys() & _OWNED_KEYS.keys():
+        if group.capacity_reservation and group.spot:
+            yield Problem(group_key(name, "capacity_reservation"), "holds on-demand machines; remove it, or spot")
+        for key in sorted(group.node_config.keys() & _OWNED_KEYS.keys()):
             yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {_OWNED_KEYS[key]}")
-    if len(spec.head.machine) > 1:
-        yield Problem((HEAD, "machine"), "the head has one machine type; keep one")
     identity = settings(spec).identity
     if identity.head_profile is not None and identity.worker_profile is not None:
         unused: dict[Key, object] = {
@@ -80,6 +83,10 @@ def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterat
             yield Problem((*key, "machine"), f"{name!r} is not a known EC2 type; {hint}")
         elif machine.architecture not in ("x86_64", "arm64"):
             yield Problem((*key, "machine"), f"{name} does not run Linux; choose another type")
+        elif (group.object_store_gb or 0) * 1024 > machine.memory_mib * 0.75:
+            yield Problem((*key, "object_store_gb"), f"is over 75% of the memory of {name}; lower it")
+        elif group.placement_group and re.match(r"t\d|.*-flex", name):
+            yield Problem((*key, "placement_group"), f"cannot hold {name}; remove it, or choose another type")
         elif machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
             yield Problem((*key, "disk_gb"), f"is too small for the GPU image; use {GPU_IMAGE_GB} or more")
 
@@ -108,12 +115,14 @@ def target_config(
             NodeType(
                 choice.name,
                 choice.group,
-                machines[choice.machine].resources,
+                machines[choice.machine],
                 _node_config(choice, spec.groups[choice.group], ids[choice.name]),
             )
             for choice in choices(spec)
         ],
         autoscaler_packages=["boto3"],
+        scratch_model="Amazon EC2 NVMe Instance Storage",
+        credential_helper=lambda image: ("ecr-login", "amazon-ecr-credential-helper") if ecr_repository(image) else (),
     )
 
 
@@ -131,6 +140,12 @@ def _node_config(choice: Choice, group: Group, ids: NodeIds) -> dict[str, Any]:
         "BlockDeviceMappings": [{"DeviceName": ids.root_device, "Ebs": disk}],
         "MetadataOptions": dict(METADATA_OPTIONS),
     }
+    if ids.placement_group:
+        config["Placement"] = {"GroupName": ids.placement_group}
+    # A reservation is for one machine type.
+    if group.capacity_reservation and choice.name == choice.group:
+        target = {"CapacityReservationId": group.capacity_reservation}
+        config["CapacityReservationSpecification"] = {"CapacityReservationTarget": target}
     if choice.spot:
         options = {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate"}
         if choice.spot.max_price:
@@ -162,10 +177,11 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
             template_version=1,
             ami=str(spec.groups[choice.group].ami or made_up("ami", choice.machine)),
             root_device="/dev/sda1",
-            subnets=subnets,
+            subnets=subnets[:1] if spec.groups[choice.group].placement_group else subnets,
             security_group_id=made_up("sg"),
             profile_arn=profile_arn(choice.group),
             key_name=cluster,
+            placement_group=f"{cluster}-{choice.group}" if spec.groups[choice.group].placement_group else None,
         )
         for choice in choices(spec)
     }

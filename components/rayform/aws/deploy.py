@@ -51,6 +51,18 @@ class _AwsCluster:
             opts=context.options(),
         )
         self.network = self._network()
+        self.placement_groups = {
+            name: aws.ec2.PlacementGroup(
+                f"{context.name}-placement-{name}",
+                region=self.region.name,
+                name=f"{self.cluster}-{name}",
+                strategy="cluster",
+                tags=self.tags,
+                opts=context.options(),
+            )
+            for name, group in spec.groups.items()
+            if group.placement_group
+        }
         self.identity = self._identity()
         self.templates: dict[str, NodeTemplate] = {}
         self.node_ids = {choice.name: self._node_type(choice) for choice in self.choices}
@@ -81,6 +93,10 @@ class _AwsCluster:
             key_name=self.key.key_name,
             own_amis=[group.ami for group in workers if group.ami is not None],
             spot=any(group.spot for group in workers),
+            placement_groups=[each.name for each in self.placement_groups.values()],
+            reservations=[group.capacity_reservation for group in workers if group.capacity_reservation],
+            head_images=self.spec.images([HEAD]),
+            worker_images=self.spec.images(self.spec.workers),
             session_manager=not self.settings.ssh_from,
             read_buckets=self.spec.buckets.read,
             write_buckets=self.spec.buckets.write,
@@ -132,11 +148,16 @@ class _AwsCluster:
         )
         template = NodeTemplate(f"{self.context.name}-nodes-{choice.name}", args, self.context.options())
         self.templates[choice.name] = template
-        offering = self.region.zones_offering(choice.machine)
+        placement = self.placement_groups.get(choice.group)
+        # A cluster placement group lives in one zone, which must suit all of the group's machines.
+        machines = group.machine if placement else (choice.machine,)
+        offering = sorted(set.intersection(*(set(self.region.zones_offering(each)) for each in machines)))
+        count = 1 if placement else None
         return pulumi.Output.all(
             template_id=template.template_id,
             template_version=template.version.apply(int),
-            subnets=self.network.subnets.apply(lambda subnets: _subnets_for(choice, offering, subnets)),
+            subnets=self.network.subnets.apply(lambda subnets: _subnets_for(choice, offering, subnets)[:count]),
+            placement_group=placement.name if placement else None,
             **shared,
         ).apply(lambda known: config.NodeIds(**known))
 

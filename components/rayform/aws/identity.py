@@ -26,7 +26,12 @@ class IdentityArgs:
     own_amis: Ids = ()
     """The workers' AMIs that are not public."""
     spot: bool = False
+    placement_groups: Ids = ()
+    reservations: Sequence[str] = ()
     session_manager: bool = True
+    head_images: Sequence[str] = ()
+    """Container images. Those in ECR get pull rights."""
+    worker_images: Sequence[str] = ()
     read_buckets: Ids = ()
     write_buckets: Ids = ()
     head_policies: Sequence[pulumi.Input[str]] = ()
@@ -53,10 +58,13 @@ class Identity(Component):
                 *policies.buckets(args.region, *map(flatten, known)),
             ]
         )
+        worker = shared.apply(lambda known: [*known, *policies.image_pulls(args.worker_images)])
         self.worker_role_arn, self.worker_profile_arn = self._profile(
-            "worker", args.worker_profile, args.worker_policies, shared
+            "worker", args.worker_profile, args.worker_policies, worker
         )
-        head = pulumi.Output.all(self._autoscaler_rights(), shared).apply(lambda known: [*known[0], *known[1]])
+        head = pulumi.Output.all(self._autoscaler_rights(), shared).apply(
+            lambda known: [*known[0], *known[1], *policies.image_pulls(args.head_images)]
+        )
         self.head_role_arn, self.head_profile_arn = self._profile("head", args.head_profile, args.head_policies, head)
         self.publish("head_role_arn", "head_profile_arn", "worker_role_arn", "worker_profile_arn")
 
@@ -69,6 +77,7 @@ class Identity(Component):
             groups=args.security_group_ids,
             key=args.key_name,
             amis=args.own_amis,
+            placement_groups=args.placement_groups,
         ).apply(
             lambda known: policies.autoscaler(
                 policies.Scope(args.cluster_name, args.region, known["account"]),
@@ -78,6 +87,8 @@ class Identity(Component):
                 key_name=known["key"],
                 own_amis=sorted(set(known["amis"])),
                 spot=args.spot,
+                placement_groups=known["placement_groups"],
+                reservations=args.reservations,
             )
         )
 

@@ -50,6 +50,8 @@ def autoscaler(
     key_name: str,
     own_amis: Sequence[str],
     spot: bool,
+    placement_groups: Sequence[str] = (),
+    reservations: Sequence[str] = (),
 ) -> list[Statement]:
     """Lets the head launch, tag and terminate this cluster's workers, and nothing else."""
     arn = f"arn:{partition(scope.region)}"
@@ -59,9 +61,12 @@ def autoscaler(
         return {f"aws:{source}/ray-cluster-name": scope.cluster, f"aws:{source}/ray-node-type": "worker"}
 
     parts = [
-        *(scope.ec2(f"subnet/{subnet}") for subnet in subnets),
+        # A subnet or a reservation may be shared by another account.
+        *(f"{arn}:ec2:{scope.region}:*:subnet/{subnet}" for subnet in subnets),
         *(scope.ec2(f"security-group/{group}") for group in security_groups),
         scope.ec2(f"key-pair/{key_name}"),
+        *(scope.ec2(f"placement-group/{name}") for name in placement_groups),
+        *(f"{arn}:ec2:{scope.region}:*:capacity-reservation/{each}" for each in reservations),
         *(f"{arn}:ec2:{scope.region}::image/{ami}" for ami in own_amis),
         *(scope.ec2(f"{kind}/*") for kind in ("volume", "network-interface", "spot-instances-request")),
     ]
@@ -154,6 +159,20 @@ def buckets(region: str, read: Sequence[str], write: Sequence[str]) -> list[Stat
         ]
         statements.append(allow("WriteObjects", actions, [f"{s3}{path}/*" for path in writable]))
     return statements
+
+
+def ecr_repository(image: str) -> str | None:
+    """The ARN of the private ECR repository that holds the image, if one does."""
+    found = re.match(r"(\d{12})\.dkr\.ecr(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/([^:@]+)", image)
+    return f"arn:{partition(found[2])}:ecr:{found[2]}:{found[1]}:repository/{found[3]}" if found else None
+
+
+def image_pulls(images: Sequence[str]) -> list[Statement]:
+    repositories = sorted(set(filter(None, map(ecr_repository, images))))
+    if not repositories:
+        return []
+    pull = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+    return [allow("RegistryLogin", ["ecr:GetAuthorizationToken"], ["*"]), allow("PullImages", pull, repositories)]
 
 
 def _literal(text: str) -> str:

@@ -61,4 +61,6 @@ def config(stack: str | None) -> None:
     """
     from rayform.cli.stack import open_stack
 
-    click.echo(open_stack(stack).workspace.config)
+    cluster = open_stack(stack)
+    cluster.workspace.pack(cluster.request)
+    click.echo(cluster.workspace.config)

@@ -3,23 +3,25 @@
 from pathlib import Path
 from typing import Any
 
+from rayform.checks import checked_spec
+from rayform.project import Project
 from rayform.render.config import launcher_ray_version, ray_config
 from rayform.render.names import cluster_name
 from rayform.render.yaml_text import config_to_yaml
-from rayform.spec import Document, load_spec
+from rayform.spec import Document
 from rayform.spec.yaml_file import read_yaml
-from rayform.targets import check_offline, config_module
+from rayform.targets import config_module
 
 
 def render_spec(path: Path, stack: str | None) -> str:
-    document = Document.read(path)
+    document, project = Document.read(path), Project.around(path)
     if stack:
         stack_file = Path(f"Pulumi.{stack}.yaml")
         document = document.overridden(_overrides(stack_file), f"{stack_file} (rayform:overrides)")
-    spec = load_spec(document, check_offline)
+    spec, contents = checked_spec(document, project)
     cluster = cluster_name(spec.name, stack or "example")
     target = config_module(spec.target).example(spec, cluster)
-    return config_to_yaml(ray_config(spec, cluster, target, launcher_ray_version()))
+    return config_to_yaml(ray_config(spec, cluster, target, contents, launcher_ray_version()))
 
 
 def _overrides(stack_file: Path) -> Any:

@@ -49,4 +49,4 @@ def _stored_inputs(state: dict[str, Any]) -> tuple[Request, Secrets]:
     if "stdin" in state:
         secrets = state["environment"][SECRETS_VARIABLE]
         return Request.model_validate_json(state["stdin"]), Secrets.model_validate_json(secrets)
-    return Request.model_validate_json(state["request"]), Secrets(auth_token=state["auth_token"])
+    return Request.model_validate_json(state["request"]), Secrets(**state)

@@ -26,7 +26,9 @@ def claim(request: Request, secrets: Secrets) -> str:
 def revise(request: Request, secrets: Secrets) -> str:
     """Returns a new revision. As an input of `up`, it makes `up` run even when a failed change is undone."""
     if not request.launch:
-        Workspace(request.cluster).write(request, secrets)
+        workspace = Workspace(request.cluster)
+        workspace.write(request, secrets)
+        workspace.pack(request)
     return uuid.uuid4().hex
 
 

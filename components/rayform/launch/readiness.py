@@ -28,6 +28,8 @@ def wait_until_usable(fleet: Fleet, deadline: float) -> Status:
         if not status.autoscaler_running:
             log = run_on_head(fleet, head, f"tail -q -n 15 {_AUTOSCALER_LOG}.log {_AUTOSCALER_LOG}.err || true")
             raise LaunchError(f"Ray's autoscaler is not running on the head. Its log ends:\n{log}")
+        if any(trouble.paused for name, trouble in status.troubles.items() if name in status.short_groups):
+            raise LaunchError(f"workers started but could not join, so no more are launched:\n{_shortfall(status)}")
         if time.monotonic() >= deadline:
             raise LaunchError(f"launch_timeout passed before the workers had joined:\n{_shortfall(status)}")
         if (progress := _counts(status)) != said:
@@ -41,5 +43,5 @@ def _counts(status: Status) -> str:
 
 
 def _shortfall(status: Status) -> str:
-    latest = {refusal.node_type: refusal.reason for refusal in sorted(status.refusals, key=lambda r: r.time)}
-    return "\n".join([f"  {_counts(status)}", *(f"  {name}: {reason}" for name, reason in latest.items())])
+    troubles = [f"  group {name}: {trouble.reason}" for name, trouble in status.troubles.items()]
+    return "\n".join([f"  {_counts(status)}", *troubles])

@@ -36,5 +36,7 @@ class Request(Stored):
 class Secrets(Stored):
     auth_token: str
     ssh_private_key: str | None = None
+    variables: dict[str, str] = {}
+    """The values of `software.secrets`."""
     credentials: dict[str, Any] = {}
     """What the Pulumi provider was configured with, if anything."""

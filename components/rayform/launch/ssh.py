@@ -11,6 +11,9 @@ from rayform.launch.fleet import Fleet, Node
 
 SSH_TOOLS = {"ssh": "install the OpenSSH client", "rsync": "install it with your package manager"}
 
+# docker.sh leaves the way into the container there. The node knows best: the config may have changed since.
+_ENTER = "$(cat ~/.rayform/enter 2>/dev/null)"
+
 
 class SshFleet(Fleet):
     def __init__(self, auth: Mapping[str, Any]) -> None:
@@ -36,7 +39,7 @@ class SshFleet(Fleet):
 
     def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [*self.ssh(node), f"bash -c {shlex.quote(command)}"],
+            [*self.ssh(node), f"{_ENTER} bash -c {shlex.quote(command)}"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,7 +1,7 @@
 """What the head says about the cluster."""
 
 import subprocess
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -23,12 +23,19 @@ class RayNode(BaseModel):
     free: dict[str, float] = {}
 
 
-class Refusal(BaseModel):
-    """The cloud's answer to a launch that it turned down."""
-
+class Starting(BaseModel):
+    id: str
     node_type: str
+
+
+class Trouble(BaseModel):
+    """Why a group is not growing, as the head's supervisor last saw it."""
+
+    kind: Literal["refused", "failed"]
+    """The cloud turned a launch down, or a node started but could not join."""
     reason: str
-    time: int
+    time: float
+    paused: bool = False
 
 
 class Work(BaseModel):
@@ -45,8 +52,8 @@ class Status(BaseModel):
     autoscaler_reported: bool = False
     address: str = ""
     nodes: list[RayNode] = []
-    starting: list[str] = []
-    refusals: list[Refusal] = []
+    starting: list[Starting] = []
+    troubles: dict[str, Trouble] = {}
     work: list[Work] = []
 
     def alive(self, group: str) -> int:
@@ -68,7 +75,7 @@ def run_on_head(fleet: Fleet, head: Node, command: str, timeout: float = 120) ->
     except subprocess.TimeoutExpired:
         raise HeadUnreachableError(f"the head ({head.id}) did not answer in {timeout:.0f} s") from None
     if result.returncode:
-        raise HeadUnreachableError(f"the head ({head.id}) did not answer: {result.stderr.strip()[-600:]}")
+        raise HeadUnreachableError(f"the head ({head.id}) failed to answer: {result.stderr.strip()[-600:]}")
     return result.stdout
 
 

@@ -1,5 +1,6 @@
 """Brings the cluster to the requested config, from whatever state it is in."""
 
+import re
 import time
 from collections import Counter
 
@@ -9,10 +10,11 @@ from rayform.launch.progress import say
 from rayform.launch.ray_cli import run_ray
 from rayform.launch.readiness import wait_until_usable
 from rayform.launch.request import Request, Secrets
-from rayform.launch.status import HeadUnreachableError, Status, read_status
+from rayform.launch.status import HeadUnreachableError, Status, read_status, run_on_head
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
 from rayform.render.config import launcher_ray_version
+from rayform.render.names import NODE_FOLDER
 from rayform.targets import open_fleet
 
 _RETRY_PAUSES = (2, 4, 8, 16, 30, 60)
@@ -26,10 +28,12 @@ def up(request: Request, secrets: Secrets) -> str:
     _check_this_machine(request, fleet)
     workspace = Workspace(request.cluster)
     workspace.write(request, secrets)
+    workspace.pack(request)
     try:
         if _can_update_in_place(request, fleet):
             say(f"Updating {request.cluster}; running jobs are not touched")
             _ray_up(workspace, fleet, deadline, "--no-restart")
+            _refresh_running_nodes(fleet, deadline)
         else:
             if fleet.nodes():
                 say("Removing the old nodes")
@@ -82,6 +86,15 @@ def _refuse_if_busy(status: Status) -> None:
         )
 
 
+def _refresh_running_nodes(fleet: Fleet, deadline: float) -> None:
+    """`ray up` reaches the head only. The new supervisor also gives paused groups another try."""
+    if head := fleet.head():
+        python = f"python -B {NODE_FOLDER}"
+        run_on_head(
+            fleet, head, f"{python}/supervisor.py restart && {python}/sync_workers.py", deadline - time.monotonic()
+        )
+
+
 def _ray_up(workspace: Workspace, fleet: Fleet, deadline: float, *options: str) -> None:
     pauses = iter(_RETRY_PAUSES)
     while True:
@@ -94,6 +107,8 @@ def _ray_up(workspace: Workspace, fleet: Fleet, deadline: float, *options: str) 
         passing = next((text for text in fleet.passing_errors if text in outcome.output), None)
         pause = next(pauses, None)
         if not passing or not pause or time.monotonic() + pause >= deadline:
+            if reasons := re.findall(r"^RAYFORM-FAILURE \S+ (.*?)\r*$", outcome.output, re.MULTILINE):
+                raise LaunchError(f"group head: {reasons[-1]}")
             raise LaunchError(f"`ray up` failed:\n{outcome.tail()}")
         say(f"{passing}; trying again in {pause} s")
         time.sleep(pause)

@@ -1,11 +1,14 @@
 """The launcher's private folder for one cluster. Everything in it can be made again from the stack."""
 
 import copy
+import shlex
 import shutil
 from importlib.resources import as_file, files
 from pathlib import Path
 
+from rayform.launch.errors import LaunchError
 from rayform.launch.request import Request, Secrets
+from rayform.project import Project
 from rayform.render.names import workspace_path
 from rayform.render.yaml_text import config_to_yaml
 
@@ -34,6 +37,15 @@ class Workspace:
         self.temp.mkdir()
         with as_file(files("rayform.render") / "node") as scripts:
             shutil.copytree(scripts, self.node, ignore=shutil.ignore_patterns("__pycache__"))
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
+        self._write_secret(self.node / "secrets.sh", exports)
+
+    def pack(self, request: Request) -> None:
+        """Adds the project's files, which `ray up` needs and `ray down` does not."""
+        try:
+            Project(Path.cwd()).pack(request.config["metadata"]["rayform"], self.node)
+        except ValueError as error:
+            raise LaunchError(str(error)) from None
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)

@@ -7,7 +7,8 @@ from rayform.render.names import workspace_path
 from rayform.spec import ClusterSpec, Problem, group_key
 
 # `machine` is not among them, so that a cloud spec can be tried here by changing its target.
-_CLOUD_GROUP_KEYS = ("spot", "disk_gb", "ami", "node_config")
+_CLOUD_GROUP_KEYS = ("spot", "disk_gb", "ami", "placement_group", "capacity_reservation", "node_config")
+_CLOUD_SOFTWARE_KEYS = ("pip", "requirements", "apt", "image", "python", "index")
 _NO_EFFECT = "has no effect on the local target, whose nodes use this machine and its Python; remove it"
 
 # Port 0 is any free port, so that several clusters fit on one machine.
@@ -18,12 +19,14 @@ _NODE_OPTIONS = (
 
 
 def check(spec: ClusterSpec) -> Iterator[Problem]:
-    for name, group in spec.groups.items():
-        for key in _CLOUD_GROUP_KEYS:
-            if key in group.model_fields_set and getattr(group, key):
-                yield Problem(group_key(name, key), _NO_EFFECT)
-    if spec.software.python:
-        yield Problem(("software", "python"), _NO_EFFECT)
+    parts = {("software",): spec.software} | {group_key(name): group for name, group in spec.groups.items()}
+    for where, part in parts.items():
+        for key in _CLOUD_GROUP_KEYS + _CLOUD_SOFTWARE_KEYS:
+            if key in part.model_fields_set and getattr(part, key):
+                yield Problem((*where, key), _NO_EFFECT)
+    for place in spec.files:
+        if not place.startswith("~/"):
+            yield Problem(("files", place), "would overwrite this machine's own files; use a place under ~/")
     if spec.buckets.read or spec.buckets.write:
         yield Problem(("buckets",), _NO_EFFECT)
 
@@ -41,8 +44,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
             "root": nodes_path(cluster),
         },
         auth={},
-        node_types=[NodeType(name, name, {"CPU": 1}, {}) for name in spec.groups],
-        own_machines=False,
+        node_types=[NodeType(name, name, None, {}) for name in spec.groups],
         head_options=(
             "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"
             f" --ray-client-server-port=$RAYFORM_CLIENT_PORT {_NODE_OPTIONS}"

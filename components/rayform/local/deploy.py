@@ -19,9 +19,9 @@ def check(spec: ClusterSpec, context: Context) -> Iterable[Problem]:
 
 def deploy(spec: ClusterSpec, context: Context) -> Deployment:
     cluster = cluster_name(spec.name, *context.identity)
-    rendered = ray_config(spec, cluster, config.example(spec, cluster), launcher_ray_version())
+    rendered = ray_config(spec, cluster, config.example(spec, cluster), context.contents, launcher_ray_version())
     request = launch_request(spec, rendered, place={})
-    teardown = Teardown(f"{context.name}-teardown", cluster, request, context.options())
+    teardown = Teardown(f"{context.name}-teardown", cluster, request, context.node_secrets, context.options())
     up = Up(f"{context.name}-up", request, teardown, context.options()) if spec.launch else None
     return Deployment(
         ray_cluster_yaml=pulumi.Output.from_input(config_to_yaml(rendered)),

@@ -17,7 +17,8 @@ Properties = dict[str, Any]
 
 
 def _inputs(properties: Properties) -> tuple[Request, Secrets]:
-    return Request.model_validate_json(properties["request"]), Secrets(auth_token=properties["auth_token"])
+    secrets = Secrets(auth_token=properties["auth_token"], variables=properties["variables"])
+    return Request.model_validate_json(properties["request"]), secrets
 
 
 class TeardownProvider(dynamic.ResourceProvider):
@@ -29,7 +30,8 @@ class TeardownProvider(dynamic.ResourceProvider):
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.DiffResult:
         replaces = ["cluster"] if _olds["cluster"] != _news["cluster"] else []
-        return dynamic.DiffResult(_olds["request"] != _news["request"], replaces, delete_before_replace=True)
+        changed = any(_olds[key] != _news[key] for key in ("request", "variables"))
+        return dynamic.DiffResult(changed, replaces, delete_before_replace=True)
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
         state = _news | {"auth_token": _olds["auth_token"]}
@@ -55,10 +57,17 @@ class UpProvider(dynamic.ResourceProvider):
 class Teardown(dynamic.Resource, module="rayform", name="LocalTeardown"):
     auth_token: pulumi.Output[str]
     revision: pulumi.Output[str]
+    variables: pulumi.Output[dict[str, str]]
 
-    def __init__(self, name: str, cluster: str, request: str, opts: pulumi.ResourceOptions) -> None:
-        properties = {"cluster": cluster, "request": request, "auth_token": None, "revision": None}
-        super().__init__(TeardownProvider(), name, properties, _with_secret_token(opts))
+    def __init__(self, name: str, cluster: str, request: str, variables: Any, opts: pulumi.ResourceOptions) -> None:
+        properties = {
+            "cluster": cluster,
+            "request": request,
+            "variables": variables,
+            "auth_token": None,
+            "revision": None,
+        }
+        super().__init__(TeardownProvider(), name, properties, _with_secrets(opts))
 
 
 class Up(dynamic.Resource, module="rayform", name="LocalUp"):
@@ -68,11 +77,14 @@ class Up(dynamic.Resource, module="rayform", name="LocalUp"):
         properties = {
             "request": request,
             "auth_token": teardown.auth_token,
+            "variables": teardown.variables,
             "revision": teardown.revision,
             "head_address": None,
         }
-        super().__init__(UpProvider(), name, properties, _with_secret_token(opts))
+        super().__init__(UpProvider(), name, properties, _with_secrets(opts))
 
 
-def _with_secret_token(opts: pulumi.ResourceOptions) -> pulumi.ResourceOptions:
-    return pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(additional_secret_outputs=["auth_token"]))
+def _with_secrets(opts: pulumi.ResourceOptions) -> pulumi.ResourceOptions:
+    return pulumi.ResourceOptions.merge(
+        opts, pulumi.ResourceOptions(additional_secret_outputs=["auth_token", "variables"])
+    )

@@ -1,38 +1,87 @@
 """The shell commands that set a node up and start Ray. The logic is in the scripts under node/."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rayform.render.model import TargetConfig
-from rayform.render.names import NODE_FOLDER
-from rayform.spec import HEAD, ClusterSpec
+from rayform.render.model import Contents, NodeType, TargetConfig
+from rayform.render.names import NODE_FOLDER, digest
+from rayform.spec import HEAD, ClusterSpec, Problem, group_key
 
 DEFAULT_PYTHON = "3.11"
+SCRATCH = "/scratch"
+
+# Linux allows 128 KiB in one argument, and Ray quotes a command three times on its way into a container.
+_MAX_QUOTED_BYTES = 120_000
 
 
-def script(name: str, *arguments: str) -> str:
-    return " ".join([f"bash {NODE_FOLDER}/{name}", *map(shlex.quote, arguments)])
+def quote(text: str) -> str:
+    # On the way into a container, Ray replaces every ~/ with the home folder, even inside quotes.
+    return shlex.quote(text).replace("~/", "~''/")
+
+
+def script(name: str, *arguments: str, folder: str = NODE_FOLDER) -> str:
+    words = [f"bash {folder}/{name}", *map(quote, arguments)]
+    return (" " if sum(map(len, words)) < 110 else " \\\n  ").join(words)
+
+
+def check_lengths(spec: ClusterSpec) -> Iterator[Problem]:
+    for name in spec.groups:
+        software = spec.software_of(name)
+        lists = {"setup": software.setup, "pip": software.pip, "env": [f"{k}={v}" for k, v in software.env.items()]}
+        for key, words in lists.items():
+            if len(shlex.quote(shlex.quote(shlex.quote(script("", *words)))).encode()) > _MAX_QUOTED_BYTES:
+                where = ("software", key) if getattr(spec.software, key) else group_key(name, key)
+                yield Problem(where, "is too long for one ssh command; move it into a file in the project")
 
 
 @dataclass(frozen=True)
 class Commands:
     spec: ClusterSpec
+    cluster: str
     target: TargetConfig
+    contents: Contents
     ray_version: str
 
-    def initialization(self) -> list[str]:
-        return [script("prepare-host.sh")] if self.target.own_machines else []
-
-    def setup(self, group: str) -> list[str]:
-        commands = [script("environment.sh", group)]
-        if self.target.own_machines:
-            python = self.spec.software.python or DEFAULT_PYTHON
-            packages = [f"ray[default]=={self.ray_version}", *self.target.autoscaler_packages]
-            commands.append(script("install.sh", python, *packages))
+    def initialization(self, node_type: NodeType) -> list[str]:
+        """On the machine itself, before any container."""
+        machine, software = node_type.machine, self.spec.software_of(node_type.group)
+        if not machine:
+            return []
+        # With containers, Ray keeps the machine's copy of a mount here.
+        folder = f"/tmp/ray_tmp_mount/{self.cluster}/{NODE_FOLDER}" if software.image else NODE_FOLDER
+        mirror = software.env.get("UV_INSTALLER_GITHUB_BASE_URL")
+        commands = [
+            script("prepare-host.sh", node_type.group, *filter(None, [mirror]), folder=folder),
+            script("scratch.sh", SCRATCH, *([self.target.scratch_model] if machine.scratch_gb else []), folder=folder),
+        ]
+        if software.image:
+            helper = self.target.credential_helper(software.image)
+            commands.append(script("docker.sh", software.image, str(machine.gpus), *helper, folder=folder))
         return commands
 
-    def start(self, group: str) -> list[str]:
-        if group == HEAD:
+    def setup(self, node_type: NodeType) -> list[str]:
+        """Where Ray will run."""
+        software = self.spec.software_of(node_type.group)
+        commands = [script("environment.sh", node_type.group, *self._variables(node_type))]
+        if software.apt:
+            commands.append(script("apt.sh", *software.apt))
+        if node_type.machine:
+            if software.image:
+                commands.append(script("python.sh", "image", *filter(None, [self.spec.software.python])))
+            else:
+                commands.append(script("python.sh", "uv", self.spec.software.python or DEFAULT_PYTHON))
+            if node_type.group == HEAD:
+                sets = dict(map(self._packages, self.target.node_types))
+                commands += [script("resolve.sh", name, *arguments) for name, arguments in sets.items()]
+            commands.append(script("install.sh", self._packages(node_type)[0]))
+        commands.append(script("files.sh"))
+        if software.setup:
+            commands.append(script("run-setup.sh", *software.setup))
+        return [*commands, "touch ~/.rayform/set-up"]
+
+    def start(self, is_head: bool) -> list[str]:
+        if is_head:
             options = (
                 f"--head {self.target.head_options} --dashboard-host=127.0.0.1"
                 " --autoscaling-config=~/ray_bootstrap_config.yaml"
@@ -40,4 +89,34 @@ class Commands:
         else:
             options = self.target.worker_options
         # One item, because each runs in a shell of its own and a limit would not carry over.
-        return [f". {NODE_FOLDER}/before-start.sh && ray start {options} --disable-usage-stats"]
+        start = (
+            f"bash {NODE_FOLDER}/check.sh && . {NODE_FOLDER}/before-start.sh && ray start {options}"
+            ' --object-spilling-directory="$RAYFORM_SCRATCH/ray-spill" $RAYFORM_START_OPTIONS --disable-usage-stats'
+        )
+        supervise = f". ~/.rayform/env.sh && python -B {NODE_FOLDER}/supervisor.py restart"
+        return [start, supervise] if is_head else [start]
+
+    def _variables(self, node_type: NodeType) -> list[str]:
+        variables = {"RAYFORM_RAY": self.ray_version}
+        if machine := node_type.machine:
+            variables |= {"RAYFORM_GPUS": str(machine.gpus), "RAYFORM_SCRATCH": SCRATCH}
+        if size := self.spec.groups[node_type.group].object_store_gb:
+            variables["RAYFORM_START_OPTIONS"] = f"--object-store-memory={size * 2**30}"
+        if self.spec.software.index:
+            variables["UV_INDEX"] = f"private={self.spec.software.index}"
+        variables |= self.spec.software_of(node_type.group).env
+        return [f"{name}={value}" for name, value in variables.items()]
+
+    def _packages(self, node_type: NodeType) -> tuple[str, list[str]]:
+        """A name for the node type's set of packages, and what the head needs to resolve it."""
+        assert node_type.machine
+        software = self.spec.software_of(node_type.group)
+        arguments = [
+            node_type.machine.architecture.replace("arm64", "aarch64"),
+            f"ray[default]=={self.ray_version}",
+            "pip",
+            *self.target.autoscaler_packages,
+            *software.pip,
+            *(f"file:{self.contents.requirements[path]}" for path in software.requirements),
+        ]
+        return f"packages-{digest(arguments, 8)}", arguments

@@ -3,8 +3,9 @@
 from importlib.metadata import version
 from typing import Any
 
+from rayform.render import containers
 from rayform.render.commands import Commands
-from rayform.render.model import NodeType, TargetConfig
+from rayform.render.model import Contents, NodeType, TargetConfig
 from rayform.render.names import NODE_FOLDER, digest, workspace_path
 from rayform.spec import HEAD, ClusterSpec
 from rayform.spec.load import merge
@@ -19,10 +20,13 @@ def launcher_ray_version() -> str:
     return version("ray")
 
 
-def ray_config(spec: ClusterSpec, cluster: str, target: TargetConfig, ray_version: str) -> RayConfig:
+def ray_config(
+    spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents, ray_version: str
+) -> RayConfig:
     """Every top-level key is written: Ray fills a missing one from defaults that install a nightly build."""
-    commands = Commands(spec, target, ray_version)
+    commands = Commands(spec, cluster, target, contents, ray_version)
     node_types = {each.name: _node_type(spec, each, commands) for each in target.node_types}
+    head = next(each for each in target.node_types if each.group == HEAD)
     workspace = workspace_path(cluster)
     return {
         "cluster_name": cluster,
@@ -32,7 +36,7 @@ def ray_config(spec: ClusterSpec, cluster: str, target: TargetConfig, ray_versio
         "idle_timeout_minutes": _minutes(spec.idle_timeout),
         "provider": dict(target.provider),
         "auth": dict(target.auth),
-        "docker": {},
+        "docker": containers.cluster_block(spec, head),
         "head_node_type": HEAD,
         "available_node_types": node_types,
         # With a token of its own among the mounts, `ray up` never sends the user's.
@@ -41,14 +45,14 @@ def ray_config(spec: ClusterSpec, cluster: str, target: TargetConfig, ray_versio
         "file_mounts_sync_continuously": False,
         "rsync_exclude": [],
         "rsync_filter": [],
-        "initialization_commands": commands.initialization(),
+        "initialization_commands": commands.initialization(head),
         # Autoscaler v2 would run these twice on each worker.
         "setup_commands": [],
-        "head_setup_commands": commands.setup(HEAD),
+        "head_setup_commands": commands.setup(head),
         "worker_setup_commands": [],
-        "head_start_ray_commands": commands.start(HEAD),
-        "worker_start_ray_commands": commands.start("worker"),
-        "metadata": {"rayform": _metadata(spec, target, node_types, ray_version)},
+        "head_start_ray_commands": commands.start(is_head=True),
+        "worker_start_ray_commands": commands.start(is_head=False),
+        "metadata": {"rayform": _metadata(spec, target, contents, node_types, ray_version)},
     }
 
 
@@ -58,7 +62,7 @@ def _minutes(seconds: int) -> float:
 
 def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> dict[str, Any]:
     group = spec.groups[node_type.group]
-    resources = dict(node_type.resources)
+    resources = node_type.machine.resources(group.object_store_gb) if node_type.machine else {"CPU": 1}
     rendered: dict[str, Any] = {"min_workers": 0, "max_workers": 0}
     if node_type.group == HEAD:
         resources.pop("memory", None)
@@ -72,23 +76,40 @@ def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> di
         "node_config": merge(node_type.node_config, group.node_config),
     }
     if node_type.group != HEAD:
-        rendered["worker_setup_commands"] = commands.setup(node_type.group)
+        if docker := containers.worker_block(spec, node_type):
+            rendered["docker"] = docker
+        rendered["initialization_commands"] = commands.initialization(node_type)
+        rendered["worker_setup_commands"] = commands.setup(node_type)
     return rendered
 
 
-def _metadata(spec: ClusterSpec, target: TargetConfig, node_types: dict[str, Any], ray_version: str) -> dict[str, Any]:
-    """What the launcher compares with the running head. Ray ignores it."""
+def _metadata(
+    spec: ClusterSpec, target: TargetConfig, contents: Contents, node_types: dict[str, Any], ray_version: str
+) -> dict[str, Any]:
+    """What the launcher and the head's supervisor read. Ray ignores it."""
+    members: dict[str, list[str]] = {}
+    for each in target.node_types:
+        members.setdefault(each.group, []).append(each.name)
+    shared = [spec.software.model_dump(exclude_defaults=True), dict(target.auth), ray_version]
     groups: dict[str, Any] = {}
     for name, group in spec.groups.items():
-        own = [each.name for each in target.node_types if each.group == name]
         # From the spec, not from our commands, so that a release that rewords them replaces no node.
         settings = group.model_dump(exclude_defaults=True, exclude={"min", "max", "ami"})
-        shared = spec.software.model_dump(exclude_defaults=True)
-        machines = [node_types[each]["node_config"] for each in own]
+        machines = [node_types[each]["node_config"] for each in members[name]]
+        requirements = [contents.requirements[path] for path in spec.software_of(name).requirements]
         groups[name] = {
-            "node_types": own,
+            "node_types": members[name],
             "min": getattr(group, "min", 0),
             "max": getattr(group, "max", 0),
-            "settings": digest([settings, shared, machines, dict(target.auth), ray_version]),
+            "settings": digest([settings, shared, machines, requirements]),
         }
-    return {"ray": ray_version, "groups": groups}
+    files = [
+        {
+            "target": place,
+            **entry.model_dump(mode="json"),
+            "archive": f"{digest(place)}.tar",
+            "digest": contents.files[place],
+        }
+        for place, entry in sorted(spec.files.items())
+    ]
+    return {"ray": ray_version, "groups": groups, "files": files, "requirements": dict(contents.requirements)}

@@ -1,8 +1,9 @@
 """What a target contributes to the Ray config."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from pydantic import TypeAdapter
 
 from rayform.spec import ClusterSpec, Spot
 
-# Ray keeps the rest for its object store.
-_MEMORY_FOR_TASKS = 0.7
+# Ray's defaults for its object store.
+_OBJECT_STORE_SHARE = 0.3
+_OBJECT_STORE_MAX_MIB = 190_000
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,11 @@ class Machine:
     gpu_model: str = ""
     scratch_gb: int = 0
 
-    @property
-    def resources(self) -> dict[str, int]:
-        resources = {"CPU": self.cpus, "memory": int(self.memory_mib * _MEMORY_FOR_TASKS) * 2**20}
+    def object_store_mib(self, chosen_gb: int | None) -> int:
+        return chosen_gb * 1024 if chosen_gb else min(int(self.memory_mib * _OBJECT_STORE_SHARE), _OBJECT_STORE_MAX_MIB)
+
+    def resources(self, object_store_gb: int | None) -> dict[str, int]:
+        resources = {"CPU": self.cpus, "memory": (self.memory_mib - self.object_store_mib(object_store_gb)) * 2**20}
         if self.gpus:
             resources |= {"GPU": self.gpus, f"accelerator_type:{self.gpu_model.replace(' ', '-')}": 1}
         return resources
@@ -45,16 +49,18 @@ class Choice:
 def choices(spec: ClusterSpec) -> Iterator[Choice]:
     """Every group's choices, best first. The best is named as the group is."""
     for name, group in spec.groups.items():
-        for rank, machine in enumerate(group.machine):
-            suffix = f"--{machine.replace('.', '-')}" if rank else ""
-            yield Choice(name + suffix, name, machine, group.spot)
+        markets = [group.spot, None] if group.spot and group.spot.fallback else [group.spot]
+        for rank, (spot, machine) in enumerate(product(markets, group.machine)):
+            suffix = f"--{machine.replace('.', '-')}{'' if spot == group.spot else '-od'}" if rank else ""
+            yield Choice(name + suffix, name, machine, spot)
 
 
 @dataclass(frozen=True)
 class NodeType:
     name: str
     group: str
-    resources: Mapping[str, int]
+    machine: Machine | None
+    """None where nodes share the launcher's machine and its Python, so that nothing is installed."""
     node_config: Mapping[str, Any]
 
 
@@ -65,10 +71,22 @@ class TargetConfig:
     node_types: Sequence[NodeType]
     autoscaler_packages: Sequence[str] = ()
     """What Ray's node provider imports on the head."""
-    own_machines: bool = True
-    """False where the nodes share the launcher's machine and Python, so nothing is installed."""
+    scratch_model: str = ""
+    """A pattern for the model of the machines' local disks."""
+    credential_helper: Callable[[str], Sequence[str]] = lambda image: ()
+    """For an image in the cloud's own registry: the name of Docker's helper, and its apt package."""
     head_options: str = "--port=6379"
     worker_options: str = "--address=$RAY_HEAD_IP:6379"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Digests of the project's files, so that an edit is a change to the config."""
+
+    files: Mapping[str, str] = field(default_factory=dict)
+    """By place on the node."""
+    requirements: Mapping[str, str] = field(default_factory=dict)
+    """By path in the project."""
 
 
 def read_catalog(path: Path) -> dict[str, Machine]:

@@ -40,6 +40,9 @@ Region = Annotated[Text, matching(r"[a-z]{2,4}(-[a-z]+)+-\d+", "a region such as
 VpcId = Annotated[Text, matching(r"vpc-[0-9a-f]{8,17}", "a VPC id such as vpc-0123456789abcdef0")]
 SubnetId = Annotated[Text, matching(r"subnet-[0-9a-f]{8,17}", "a subnet id such as subnet-0123456789abcdef0")]
 AmiId = Annotated[Text, matching(r"ami-[0-9a-f]{8,17}", "an AMI id such as ami-0123456789abcdef0")]
+ReservationId = Annotated[
+    Text, matching(r"cr-[0-9a-f]{8,17}", "a capacity reservation id such as cr-0123456789abcdef0")
+]
 PolicyArn = Annotated[Text, matching(r"arn:[\w-]+:iam::\w+:policy/\S+", "the ARN of an IAM policy")]
 Profile = Annotated[
     Text,

@@ -1,12 +1,13 @@
 """The top level of a spec and its node groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
-from rayform.spec.aws import AmiId, AwsSettings
+from rayform.spec.aws import AmiId, AwsSettings, ReservationId
 from rayform.spec.problems import Key, Problem
+from rayform.spec.software import Additions, Files, NodePath, Software
 from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
 
 HEAD = "head"
@@ -47,13 +48,17 @@ LabelValue = Annotated[Text, matching(f"({_LABEL})?", f"a Ray label value: use {
 
 class Spot(Model):
     max_price: Price | None = None
+    fallback: bool = False
 
 
-class Group(Model):
+class Group(Additions):
     machine: Many[Text] = ()
     spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand)] = None
     disk_gb: Annotated[Count, Field(ge=8, le=65536)] = 100
     ami: MaybeOutput[AmiId] | None = None
+    placement_group: bool = False
+    capacity_reservation: ReservationId | None = None
+    object_store_gb: Annotated[Count, Field(ge=1)] | None = None
     resources: dict[Text, Count] = {}
     labels: dict[LabelKey, LabelValue] = {}
     node_config: Raw = {}
@@ -61,6 +66,7 @@ class Group(Model):
 
 class Head(Group):
     run_tasks: bool = False
+    allow_spot: bool = False
 
 
 class WorkerGroup(Group):
@@ -71,10 +77,6 @@ class WorkerGroup(Group):
 class Buckets(Model):
     read: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
     write: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
-
-
-class Software(Model):
-    python: Annotated[Text, matching(r"3\.1[0-4](\.\d+)?", "a Python from 3.10 to 3.14")] | None = None
 
 
 class LocalSettings(Model):
@@ -89,6 +91,7 @@ class ClusterSpec(Model):
     workers: dict[Name, WorkerGroup] = {}
     software: Software = Software()
     buckets: Buckets = Buckets()
+    files: dict[NodePath, Files] = {}
     idle_timeout: Seconds = 5 * 60
     launch: bool = True
     launch_timeout: Seconds = 30 * 60
@@ -114,6 +117,12 @@ class ClusterSpec(Model):
         """The head and then the workers by name, so that the order in a file changes nothing."""
         return {HEAD: self.head} | {name: self.workers[name] for name in sorted(self.workers) if name != HEAD}
 
+    def software_of(self, group: str) -> Additions:
+        return self.software.plus(self.head if group == HEAD else self.workers[group])
+
+    def images(self, groups: Iterable[str]) -> list[str]:
+        return sorted({image for group in groups if (image := self.software_of(group).image)})
+
     def problems(self) -> Iterator[Problem]:
         """Mistakes that span several keys."""
         if not self.targets:
@@ -124,6 +133,12 @@ class ClusterSpec(Model):
             yield Problem(("workers", HEAD), "this name belongs to the head; rename the group")
         if not self.workers and not self.head.run_tasks:
             yield Problem(("workers",), "no node would run tasks; add a group, or set head.run_tasks: true")
+        if self.head.spot and not self.head.allow_spot:
+            cause = "the whole cluster and its jobs end when a spot head is taken back"
+            yield Problem((HEAD, "spot"), f"{cause}; remove it, or set head.allow_spot: true")
+        if len(self.head.machine) > 1 or (self.head.spot and self.head.spot.fallback):
+            key = "machine" if len(self.head.machine) > 1 else "spot"
+            yield Problem((HEAD, key), "only workers have a fallback; give the head one choice")
         for name, group in self.workers.items():
             if group.min > group.max:
                 yield Problem(("workers", name, "min"), f"{group.min} is more than max ({group.max})")

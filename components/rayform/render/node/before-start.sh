@@ -3,6 +3,7 @@
 
 # shellcheck source=/dev/null
 . ~/.rayform/env.sh
-ulimit -n 65536 2>/dev/null || ulimit -n "$(ulimit -Hn)"
+[[ $(ulimit -Sn) != unlimited ]] && (($(ulimit -Sn) < 65536)) && { ulimit -Sn 65536 || ulimit -Sn hard; } 2>/dev/null
+mkdir -p "$RAYFORM_SCRATCH/ray-spill"
 [[ ! -e ~/.rayform/started ]] || ray stop --force
 touch ~/.rayform/started

@@ -2,19 +2,55 @@
 # Shared by the scripts that run on a node.
 set -euo pipefail
 
-export SENT="$HOME/.rayform-node" STATE="$HOME/.rayform" UV=/opt/rayform/uv
+export SENT="$HOME/.rayform-node" STATE="$HOME/.rayform"
+export PINS="$SENT/pins" # Written on the head, and sent on to each worker with the rest.
 mkdir -p "$STATE"
+# shellcheck source=/dev/null
+[[ ! -f $STATE/env.sh ]] || . "$STATE/env.sh"
 
-as_root() {
-    if ((EUID == 0)); then "$@"; else sudo -n "$@"; fi
+# The launcher finds this line in the log of `ray up`, and the supervisor in the autoscaler's.
+fail() {
+    printf '\nRAYFORM-FAILURE %s %s\n' "${RAYFORM_GROUP:-$(<"$STATE/group")}" "$(tr -s '\r\n\t ' ' ' <<<"$*")"
+    exit 1
+}
+
+# attempt WHAT COMMAND...: if the command fails, the end of its output becomes the reason.
+attempt() {
+    local what=$1
+    shift
+    "$@" 2>&1 </dev/null | tee "$STATE/last-output" || fail "$what failed: $(tail -c 700 "$STATE/last-output")"
 }
 
 # For steps that need the network, which may not be up in a node's first seconds.
 retry() {
     local pause
-    for pause in 2 8; do
+    for pause in 1 4; do
         "$@" && return
         sleep "$pause"
     done
     "$@"
 }
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo -n "$@"; fi
+}
+
+apt_install() {
+    local waited=0 output
+    # Unlike `install`, `update` cannot be told to wait for its lock.
+    until output=$(as_root apt-get update -qq 2>&1); do
+        if [[ $output != *"Could not get lock"* ]] || ((waited++ > 300)); then fail "apt-get update failed: $output"; fi
+        sleep 2
+    done
+    attempt "installing $*" retry as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l \
+        apt-get install -y -qq -o DPkg::Lock::Timeout=600 "$@"
+}
+
+# A container's root must not leave files in the mount that the machine's user cannot manage.
+release_pins() {
+    ((EUID != 0)) || chown -R "$(stat -c %u:%g "$SENT")" "$PINS"
+}
+
+python_version() { python -c 'import platform; print(platform.python_version())'; }
+
+ray_version() { python -c 'import ray; print(ray.__version__)' 2>/dev/null; }

@@ -1,21 +1,26 @@
 #!/usr/bin/env bash
-# Readies the machine itself. Safe to run twice.
+# prepare-host.sh GROUP [GITHUB_MIRROR]: readies the machine itself.
 # shellcheck source=components/rayform/render/node/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 UV_VERSION=0.14.0
+echo "$1" >"$STATE/group"
+github=${2:-${UV_INSTALLER_GITHUB_BASE_URL:-https://github.com}}
 
 install_uv() {
     local build download
+    # A static build, which also runs in any container.
     build="uv-$(uname -m)-unknown-linux-musl"
     download=$(mktemp -d)
-    retry curl -fsSL --connect-timeout 20 -o "$download/uv.tar.gz" \
-        "${UV_INSTALLER_GITHUB_BASE_URL:-https://github.com}/astral-sh/uv/releases/download/$UV_VERSION/$build.tar.gz"
+    attempt "downloading uv" retry curl -fsSL --connect-timeout 20 -o "$download/uv.tar.gz" \
+        "$github/astral-sh/uv/releases/download/$UV_VERSION/$build.tar.gz"
     tar -xzf "$download/uv.tar.gz" -C "$download"
-    as_root install -D "$download/$build/uv" "$UV"
+    as_root install -D "$download/$build/uv" /opt/rayform/uv
     rm -r "$download"
 }
 
 # sshd answers before cloud-init has finished. Its exit status also counts mere warnings.
 if command -v cloud-init >/dev/null; then as_root cloud-init status --wait >/dev/null || true; fi
-[[ -x $UV ]] || install_uv
+# Ubuntu deletes what has lain in /tmp for 30 days, and Ray keeps its sockets and mounts there.
+if [[ -d /etc/tmpfiles.d ]]; then echo 'x /tmp/ray*' | as_root tee /etc/tmpfiles.d/rayform.conf >/dev/null; fi
+[[ -x /opt/rayform/uv ]] || install_uv

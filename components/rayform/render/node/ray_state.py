@@ -1,15 +1,19 @@
 """Reads the running Ray, on the head. This is the one place that uses Ray's private state APIs."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import ray  # noqa: F401  (puts Ray's own copy of psutil on the path)
 
 # isort: split
-import psutil
+import psutil as psutil
+from ray._private.utils import publish_error_to_driver
 from ray._raylet import GcsClient
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
 
+CONFIG = Path("~/ray_bootstrap_config.yaml").expanduser()
+TROUBLES = Path("~/.rayform/troubles.json").expanduser()
 GCS_PORT = os.environ.get("RAYFORM_GCS_PORT", "6379")
 DASHBOARD = f"http://127.0.0.1:{os.environ.get('RAYFORM_DASHBOARD_PORT', '8265')}"
 
@@ -55,12 +59,15 @@ def cluster(gcs: Any) -> dict[str, Any]:
             for node in reply.cluster_resource_state.node_states
             if node.status in (NodeStatus.RUNNING, NodeStatus.IDLE)
         ],
-        "starting": [each.ray_node_type_name for each in scaling.pending_instances],
-        "refusals": [
-            {"node_type": each.ray_node_type_name, "reason": each.reason, "time": each.failed_ts}
-            for each in scaling.failed_instance_requests
+        "starting": [
+            {"id": each.instance_id, "node_type": each.ray_node_type_name} for each in scaling.pending_instances
         ],
     }
+
+
+def tell_drivers(gcs: Any, message: str) -> None:
+    """Shows up in the output of every running job."""
+    publish_error_to_driver("rayform", message, gcs_client=gcs)
 
 
 def work() -> list[dict[str, Any]]:

@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 import ray_state
@@ -15,7 +14,7 @@ def _minimum_reached(cluster: dict[str, Any], groups: dict[str, Any]) -> bool:
 
 
 def status(wait: float, with_work: bool) -> dict[str, Any]:
-    config = json.loads(Path("~/ray_bootstrap_config.yaml").expanduser().read_text())
+    config = json.loads(ray_state.CONFIG.read_text())
     groups = config["metadata"]["rayform"]["groups"]
     if not ray_state.gcs_process():
         return {"groups": groups, "ray_running": False}
@@ -25,11 +24,13 @@ def status(wait: float, with_work: bool) -> dict[str, Any]:
         if time.monotonic() >= deadline or (cluster["autoscaler_reported"] and _minimum_reached(cluster, groups)):
             break
         time.sleep(0.25)
+    head_ip = next((node["ip"] for node in cluster["nodes"] if node["node_type"] == "head"), "")
     return cluster | {
+        "troubles": json.loads(ray_state.TROUBLES.read_text()) if ray_state.TROUBLES.exists() else {},
         "groups": groups,
         "ray_running": True,
         "autoscaler_running": ray_state.autoscaler_process() is not None,
-        "address": f"{next((n['ip'] for n in cluster['nodes'] if n['node_type'] == 'head'), '')}:{ray_state.GCS_PORT}",
+        "address": f"{head_ip}:{ray_state.GCS_PORT}",
         "work": ray_state.work() if with_work else [],
     }
 

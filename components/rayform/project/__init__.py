@@ -1,0 +1,56 @@
+"""The files in the user's project that a spec names: checked at preview, packed at launch."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rayform.project.files import FileSet
+from rayform.project.requirements import conflict_with_ray, flatten
+from rayform.render.model import Contents
+from rayform.render.names import digest
+from rayform.spec import ClusterSpec, Problem, group_key
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def around(cls, path: Path) -> "Project":
+        """The Pulumi project that holds `path`, or else the current folder."""
+        folders = path.resolve().parents
+        return cls(next((folder for folder in folders if (folder / "Pulumi.yaml").exists()), Path.cwd()))
+
+    def read(self, spec: ClusterSpec, ray_version: str) -> tuple[Contents, list[Problem]]:
+        problems: list[Problem] = []
+        files, requirements = {}, {}
+        for target, entry in spec.files.items():
+            try:
+                files[target] = FileSet(self.root, **entry.model_dump()).digest()
+            except ValueError as error:
+                problems.append(Problem(("files", target), str(error)))
+
+        parts = {("software",): spec.software} | {group_key(name): group for name, group in spec.groups.items()}
+        for key, part in parts.items():
+            for index, line in enumerate(part.pip):
+                if conflict := conflict_with_ray(line, ray_version):
+                    problems.append(Problem((*key, "pip", index), conflict))
+            for index, path in enumerate(part.requirements):
+                try:
+                    requirements[path] = digest(flatten(self.root, path, ray_version))
+                except ValueError as error:
+                    problems.append(Problem((*key, "requirements", index), str(error)))
+        return Contents(files, requirements), problems
+
+    def pack(self, metadata: dict[str, Any], folder: Path) -> None:
+        """Writes what a rendered config's metadata lists into the folder that goes to the nodes."""
+        for name in ("files", "requirements"):
+            (folder / name).mkdir()
+        for entry in metadata["files"]:
+            file_set = FileSet(self.root, entry["source"], entry["exclude"], entry["gitignore"])
+            file_set.pack(folder / "files" / entry["archive"])
+        (folder / "files" / "index.json").write_text(json.dumps(metadata["files"]))
+        for path, name in metadata["requirements"].items():
+            for suffix, lines in flatten(self.root, path, metadata["ray"]).items():
+                (folder / "requirements" / f"{name}.{suffix}").write_text("".join(f"{line}\n" for line in lines))

@@ -1,0 +1,76 @@
+"""A requirements file with the files that it includes, as flat lists that work on a node."""
+
+import os
+import re
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from rayform.spec.software import parse_requirement, refuse_stored_password
+
+MAX_BYTES = 4 * 2**20
+
+_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(?!\w+://)(.+)")
+_INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =]*https?://\S+")
+_OTHER_OPTION = re.compile(r"--(no-binary|only-binary|no-index|pre|trusted-host|prefer-binary)\b.*")
+
+
+def conflict_with_ray(line: str, ray_version: str) -> str | None:
+    requirement = parse_requirement(line)
+    if not requirement or canonicalize_name(requirement.name) != "ray":
+        return None
+    if not requirement.url and requirement.specifier.contains(ray_version, prereleases=True):
+        return None
+    return f"{line} rules out Ray {ray_version}, which every node must share with the launcher; drop the pin"
+
+
+def flatten(root: Path, path: str, ray_version: str) -> dict[str, list[str]]:
+    """The lines to install ("txt") and the constraints. Raises ValueError, with the file and line."""
+    flat: dict[str, list[str]] = {"txt": [], "constraints": []}
+    seen: set[tuple[str, str]] = set()
+
+    def include(name: str, kind: str) -> None:
+        if (name, kind) in seen:
+            return
+        seen.add((name, kind))
+        for number, line in _lines(root, name):
+            if found := _INCLUDE.fullmatch(line):
+                inner = os.path.normpath(Path(name).parent / found[2])
+                include(inner, "constraints" if found[1].lstrip("-")[0] == "c" else kind)
+                continue
+            try:
+                _check(line, ray_version)
+            except ValueError as error:
+                raise ValueError(f"{name}:{number}: {error}") from None
+            flat[kind].append(line)
+
+    include(path, "txt")
+    return flat
+
+
+def _check(line: str, ray_version: str) -> None:
+    refuse_stored_password(line)
+    is_option = _INDEX_OPTION.fullmatch(line) or _OTHER_OPTION.fullmatch(line)
+    if not is_option and (conflict := conflict_with_ray(line.split(" --")[0], ray_version)):
+        raise ValueError(conflict)
+
+
+def _lines(root: Path, name: str) -> list[tuple[int, str]]:
+    """Without comments, and with continued lines joined."""
+    try:
+        if (root / name).stat().st_size > MAX_BYTES:
+            raise ValueError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB")
+        text = (root / name).read_text("utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"{name} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{name} is not UTF-8 text; save it as UTF-8") from None
+    lines, pending = [], ""
+    for number, physical in enumerate([*text.splitlines(), ""], start=1):
+        pending += re.sub(r"(^|\s)#.*", "", physical).rstrip()
+        if pending.endswith("\\"):
+            pending = pending[:-1]
+        elif pending:
+            lines.append((number, " ".join(pending.split())))
+            pending = ""
+    return lines

@@ -1,0 +1,44 @@
+"""The `docker` blocks of the Ray config."""
+
+import shlex
+from typing import Any
+
+from rayform.render.commands import SCRATCH, quote
+from rayform.render.model import NodeType
+from rayform.spec import ClusterSpec
+
+CONTAINER = "ray"
+
+# Beyond the object store, for PyTorch's data loaders and NCCL.
+_SHARED_MEMORY_HEADROOM = 1.25
+
+
+def cluster_block(spec: ClusterSpec, head: NodeType) -> dict[str, Any]:
+    image = spec.software_of(head.group).image
+    if not image:
+        return {}
+    return {
+        "image": image,
+        "container_name": CONTAINER,
+        # docker.sh has pulled it, and can say why a pull failed.
+        "pull_before_run": False,
+        # Ray's own detection carries on in silence when it finds no GPU.
+        "disable_automatic_runtime_detection": True,
+        "disable_shm_size_detection": True,
+        "run_options": ["--ulimit nofile=65536:65536", "-v /opt/rayform:/opt/rayform:ro", f"-v {SCRATCH}:{SCRATCH}"],
+        "head_run_options": _run_options(spec, head),
+    }
+
+
+def worker_block(spec: ClusterSpec, node_type: NodeType) -> dict[str, Any]:
+    image = spec.software_of(node_type.group).image
+    return {"worker_image": image, "worker_run_options": _run_options(spec, node_type)} if image else {}
+
+
+def _run_options(spec: ClusterSpec, node_type: NodeType) -> list[str]:
+    machine = node_type.machine
+    assert machine
+    store = machine.object_store_mib(spec.groups[node_type.group].object_store_gb)
+    own = [" ".join(map(quote, shlex.split(option))) for option in spec.software_of(node_type.group).run_options]
+    gpus = ["--gpus all"] if machine.gpus and not any("--gpus" in option for option in own) else []
+    return [f"--shm-size={int(store * _SHARED_MEMORY_HEADROOM)}m", *gpus, *own]

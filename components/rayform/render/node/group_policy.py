@@ -1,0 +1,65 @@
+"""Which of a group's node types may launch, and how many. Pure: the supervisor feeds it events and the time.
+
+Ray has limits per node type, no fallback order for its minimum, and replaces a failing node for ever.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+FAILURES_BEFORE_PAUSE = 3
+PAUSES = (10 * 60, 60 * 60, math.inf)
+"""Seconds. Two more tries outlast a package index's outage; after them, only an update resumes the group."""
+BACK_TO_FIRST_CHOICE = 10 * 60
+
+
+@dataclass
+class GroupPolicy:
+    node_types: Sequence[str]
+    trouble: dict[str, Any] | None = None
+    _choice: int = 0
+    _chosen_at: float = 0
+    _failures: int = 0
+    _pauses: int = 0
+    _paused_until: float = 0
+    _seen: set[str] = field(default_factory=set)
+
+    def refused(self, node_type: str, reason: str, now: float) -> None:
+        """The cloud would not launch this type."""
+        self.trouble = {"kind": "refused", "reason": reason, "time": now}
+        if node_type == self.node_types[self._choice]:
+            self._choice, self._chosen_at = (self._choice + 1) % len(self.node_types), now
+
+    def failed(self, reason: str, alive: int, now: float) -> None:
+        """A node started but could not join."""
+        self.trouble = {"kind": "failed", "reason": reason, "time": now}
+        self._failures += 1
+        if not self.paused(now) and (alive == 0 or self._pauses or self._failures >= FAILURES_BEFORE_PAUSE):
+            self._paused_until = now + PAUSES[min(self._pauses, len(PAUSES) - 1)]
+            self._pauses += 1
+
+    def observe(self, alive_ids: set[str]) -> None:
+        if alive_ids - self._seen:
+            self.trouble, self._failures, self._pauses, self._paused_until = None, 0, 0, 0
+        self._seen = alive_ids
+
+    def paused(self, now: float) -> bool:
+        return now < self._paused_until
+
+    def limits(
+        self, minimum: int, maximum: int, alive: Mapping[str, int], starting: Mapping[str, int], now: float
+    ) -> dict[str, tuple[int, int]]:
+        """The minimum and maximum of each node type. Types other than the chosen one keep the nodes they have."""
+        if now - self._chosen_at > BACK_TO_FIRST_CHOICE:
+            self._choice = 0
+        chosen = None if self.paused(now) else self.node_types[self._choice]
+        limits = {}
+        for name in self.node_types:
+            if name != chosen:
+                count = min(maximum, alive.get(name, 0) + (starting.get(name, 0) if chosen else 0))
+                limits[name] = (min(minimum, count), count)
+                minimum, maximum = max(0, minimum - count), maximum - count
+        return limits | ({chosen: (minimum, maximum)} if chosen else {})

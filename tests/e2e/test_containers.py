@@ -1,0 +1,90 @@
+"""The two container scenarios, with a real dockerd on each host."""
+
+import pytest
+
+from rayform.render.config import launcher_ray_version
+from tests.rig.iam import Check, denied
+from tests.rig.project import eventually
+
+pytestmark = [pytest.mark.aws, pytest.mark.extended]
+
+ECR = "123456789012.dkr.ecr.us-east-2.amazonaws.com"
+AWKWARD = """a  b 'c' "d" $HOME `id` >=1 ~/x \\n!é"""
+
+
+def test_finetune(aws, aws_project, registry, mirror):
+    registry.push(f"rayproject/ray:{launcher_ray_version()}-py311-cu128", user="ray")
+    for package in ("torch", "transformers"):
+        mirror.publish(package, "1.0")
+    project = aws_project("finetune", "ray_configs/finetune.yaml", {"launch_timeout": "6m"})
+    project.configure(**{"aws:region": "eu-west-2"})
+    project.up()
+    assert project.ray("exec", "python ~/src/gpus.py").count("Tesla T4") == 2
+
+    (project.folder / "examples/finetune/src/new file.txt").write_text(AWKWARD)
+    project.up()
+    facts = project.python_on_head("""
+        def facts():
+            import torch, transformers
+            shared = os.statvfs("/dev/shm")
+            return torch.version, open(os.path.expanduser("~/src/new file.txt")).read(), shared.f_blocks * shared.f_frsize >> 20
+        result = on_each_worker(facts)
+    """)
+    assert facts == [["1.0", AWKWARD, 6143]] * 2
+    project.destroy()
+
+
+@pytest.fixture(scope="module")
+def mixed(aws, aws_project, registry):
+    for name in ("feat-image:1", "train-image:1"):
+        registry.push(f"{ECR}/{name}")
+    another_ray = {"opt/python/lib/python3.11/site-packages/ray/__init__.py": "__version__ = '2.9.0'"}
+    registry.push(f"{ECR}/train-image:old", files=another_ray)
+    project = aws_project("mixed", "ray_configs/mixed-images.yaml", {"launch_timeout": "6m"})
+    project.configure(**{"aws:region": "us-east-2"})
+    project.up()
+    yield project
+    project.destroy()
+
+
+def test_a_cpu_task_and_a_gpu_task_each_run_in_their_own_image(mixed):
+    images = mixed.python_on_head("""
+        read = lambda: open("/image").read()
+        result = ray.get([ray.remote(num_cpus=16)(read).remote(), ray.remote(num_gpus=1)(read).remote()])
+    """)
+    assert images == [f"{ECR}/feat-image:1", f"{ECR}/train-image:1"]
+
+
+def test_each_role_may_pull_its_own_images_only(aws, mixed):
+    pulls = [
+        Check("ecr:BatchGetImage", f"arn:aws:ecr:us-east-2:123456789012:repository/{name}")
+        for name in ("feat-image", "train-image", "other")
+    ]
+    for role, allowed in (("head", 1), ("worker", 2)):
+        name = mixed.outputs()[f"{role}_role_arn"].split("/")[-1]
+        policy = aws.client("iam").get_role_policy(RoleName=name, PolicyName="rayform")["PolicyDocument"]
+        assert denied(policy, [Check("ecr:GetAuthorizationToken", "*"), *pulls]) == pulls[allowed:]
+
+
+def test_wrong_nodes_say_why_and_are_not_launched_for_ever(aws, mixed, monkeypatch):
+    with_gpus = aws.files
+    monkeypatch.setattr(aws, "files", lambda node: {} if node.instance_type == "g5.xlarge" else with_gpus(node))
+    workers = {
+        "features": {"env": {"TEXT": AWKWARD}, "run_options": ["-e 'OPTION=a $b'"]},
+        "training": {"min": 1, "image": f"{ECR}/train-image:old"},
+        "blind": {"machine": "g5.xlarge", "max": 3},
+    }
+    mixed.configure(overrides={"workers": workers, "launch_timeout": "6m"})
+    output = mixed.up(fails=True)
+    assert f"group training: the image has Ray 2.9.0, but the cluster needs {launcher_ray_version()}" in output
+
+    name = mixed.outputs()["cluster_name"]
+    texts = mixed.python_on_head("""
+        on_group("blind", lambda: 0, num_gpus=1)
+        result = ray.get(on_group("features", lambda: [os.environ["TEXT"], os.environ["OPTION"]]))
+    """)
+    assert texts == [AWKWARD, "a $b"]
+    eventually(lambda: not [each for each in aws.instances(name) if each.instance_type.startswith("g")])
+    log = mixed.ray("exec", "cat ~/.rayform/failures.log")
+    assert log.count("group training: node i-") == 1
+    assert "the machine type has 1 GPU(s), but 0 are visible in the container" in log

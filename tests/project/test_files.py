@@ -1,0 +1,98 @@
+import os
+import tarfile
+
+import pytest
+
+from rayform.project import files
+from rayform.project.files import FileSet
+from rayform.project.requirements import flatten
+from rayform.render.node import place_files
+
+
+def write(root, contents):
+    for name, text in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def sent(root, source="src", exclude=(), gitignore=True):
+    FileSet(root, source, exclude, gitignore).pack(root / "out.tar")
+    with tarfile.open(root / "out.tar") as tar:
+        return [name for name in tar.getnames() if not name.endswith(".gitignore")]
+
+
+def test_gitignore_files_and_excludes_are_honoured(tmp_path):
+    names = ["a.py", "a.log", "keep.log", "big/x", "deep/b.py", "deep/c.tmp", ".git/HEAD", "__pycache__/a.pyc"]
+    write(tmp_path, {f"src/{name}": "" for name in names})
+    write(tmp_path, {".gitignore": "\ufeff*.log\r\n/src/big/\r\n", "src/.gitignore": "!keep.log"})
+    assert sent(tmp_path, exclude=["*.tmp"]) == ["a.py", "deep/b.py", "keep.log"]
+    assert len(sent(tmp_path, gitignore=False)) == 6
+
+
+def test_a_folder_that_is_ignored_whole_is_an_error_and_not_an_empty_copy(tmp_path):
+    write(tmp_path, {".gitignore": "data/", "data/a": ""})
+    with pytest.raises(ValueError, match="set gitignore: false"):
+        sent(tmp_path, "data")
+
+
+def test_too_much_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_BYTES", 3)
+    write(tmp_path, {"src/a": "four"})
+    with pytest.raises(ValueError, match="put data in a bucket"):
+        sent(tmp_path)
+
+
+def test_the_digest_follows_contents_and_not_the_clone(tmp_path):
+    def digest(clone, text, mode):
+        write(tmp_path / clone, {"src/a": text})
+        (tmp_path / clone / "src/a").chmod(mode)
+        os.utime(tmp_path / clone / "src/a", (mode, mode))
+        return FileSet(tmp_path / clone, "src", (), True).digest()
+
+    assert digest("one", "a", 0o644) == digest("two", "a", 0o664) != digest("three", "b", 0o644)
+    assert digest("four", "a", 0o755) != digest("one", "a", 0o644)
+
+
+def test_a_node_drops_what_is_no_longer_sent_and_keeps_its_own_files(tmp_path, home):
+    def sync():
+        file_set = FileSet(tmp_path, "src", (), True)
+        file_set.pack(tmp_path / "a.tar")
+        index = [{"target": "~/src", "archive": "a.tar", "digest": file_set.digest()}]
+        place_files.place(index, lambda name: (tmp_path / name).open("rb"))
+        return sorted(path.name for path in (home / "src").iterdir())
+
+    write(home, {".rayform/group": "", "src/checkpoint": ""})
+    write(tmp_path, {"src/old/a": ""})
+    (tmp_path / "src/link").symlink_to("nowhere")
+    assert sync() == ["checkpoint", "link", "old"]
+    (tmp_path / "src/old").rename(tmp_path / "src/new")
+    assert sync() == ["checkpoint", "link", "new"]
+
+
+def test_requirements_are_flattened_with_their_includes(tmp_path):
+    write(
+        tmp_path,
+        {
+            "a/main.txt": "\ufeff# why\r\nnumpy>=2  # note\r\n-r ../base.txt\r\n-c pins.txt\r\n--pre",
+            "base.txt": "six==1.17.0 \\\n    --hash=sha256:00\n-r a/main.txt\ngit+https://example.com/a#egg=a",
+            "a/pins.txt": "numpy<3",
+        },
+    )
+    lines = ["numpy>=2", "six==1.17.0 --hash=sha256:00", "git+https://example.com/a#egg=a", "--pre"]
+    assert flatten(tmp_path, "a/main.txt", "2.61.0") == {"txt": lines, "constraints": ["numpy<3"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a\nray==2.9.0", "r.txt:2: ray==2.9.0 rules out Ray 2.61.0"),
+        ("-e .", "r.txt:1: '-e .' is not a requirement"),
+        ("-i https://me:pw@example.com", "r.txt:1: has credentials in a URL"),
+        ("-r gone.txt", "gone.txt cannot be read"),
+        ("a".encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_a_requirement_that_would_fail_on_a_node_fails_at_preview(tmp_path, text, message):
+    write(tmp_path, {"r.txt": text})
+    with pytest.raises(ValueError, match=message):
+        flatten(tmp_path, "r.txt", "2.61.0")

@@ -1,0 +1,147 @@
+import shlex
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ray.autoscaler._private.command_runner import _with_interactive
+from ray.autoscaler._private.docker import with_docker_exec
+
+from rayform.render.commands import quote
+from rayform.render.config import launcher_ray_version
+from tests.rig.paths import REPOSITORY
+from tests.specs import SHIPPED, config_of, problems_of
+
+RAY = launcher_ray_version()
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_a_shipped_spec_is_short(path):
+    assert len([line for line in path.read_text().splitlines() if not line.lstrip().startswith("#")]) <= 30
+
+
+@given(st.lists(st.sampled_from([*" '\"$`\\\n!*;é", "~/", ">=", "a"])).map("".join))
+def test_text_survives_rays_way_into_a_container(text):
+    inner = " ".join(_with_interactive(f"printf %s {quote(text)}".replace("~/", "/home/ray/")))
+    (command,) = with_docker_exec([inner], "ray", "docker")
+    innermost = shlex.split(shlex.split(command)[-1])[-1].split("&&", 1)[1]
+    assert subprocess.check_output(["bash", "-c", innermost], text=True) == text
+
+
+def test_settings_for_all_nodes_and_for_a_group_add_up():
+    config = config_of(
+        software={"setup": "all", "env": {"A": "1", "B": "1"}, "apt": "git"},
+        workers={"cpu": {"setup": "own", "env": {"B": "2"}, "apt": "htop"}},
+    )
+    words = {
+        shlex.split(each)[1].split("/")[-1]: shlex.split(each)[2:]
+        for each in config["available_node_types"]["cpu"]["worker_setup_commands"]
+    }
+    assert (words["run-setup.sh"], words["apt.sh"]) == (["all", "own"], ["git", "htop"])
+    assert words["environment.sh"][-2:] == ["A=1", "B=2"]
+
+
+def test_the_head_resolves_each_groups_packages_for_its_architecture():
+    config = config_of(workers={"arm": {"machine": "c7g.large", "max": 1, "pip": "numpy"}})
+    resolved = {
+        shlex.split(each.replace("\\\n", ""))[2]: each for each in config["head_setup_commands"] if "resolve.sh" in each
+    }
+    (install,) = [each for each in config["available_node_types"]["arm"]["worker_setup_commands"] if "install" in each]
+    assert len(resolved) == 2
+    assert {"aarch64", "numpy"} < set(resolved[install.split()[-1]].split())
+
+
+def test_container_options():
+    own = {"machine": "g4dn.xlarge", "image": "own:1", "object_store_gb": 8, "run_options": "--cap-add SYS_PTRACE"}
+    config = config_of(software={"image": "base:1"}, workers={"cpu": own})
+    node_type = config["available_node_types"]["cpu"]
+    options = ["--shm-size=10240m", "--gpus all", "--cap-add SYS_PTRACE"]
+    assert node_type["docker"] == {"worker_image": "own:1", "worker_run_options": options}
+    assert node_type["resources"]["memory"] == 8 * 2**30
+    assert config["docker"]["image"] == "base:1"
+
+
+def test_placement_groups_and_reservations():
+    own = {"machine": ["c5.large", "c5a.large"], "placement_group": True, "capacity_reservation": "cr-0000000a"}
+    _, first, second = (
+        each["node_config"] for each in config_of(workers={"cpu": own})["available_node_types"].values()
+    )
+    assert first["Placement"] == second["Placement"]
+    assert len({*first["SubnetIds"], *second["SubnetIds"]}) == 1
+    assert ["CapacityReservationSpecification" in each for each in (first, second)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("image", "cause", "tag"),
+    [
+        ("rayproject/ray-ml:latest-gpu", "no longer built", f"{RAY}-py311-gpu"),
+        ("rayproject/ray", "floats", f"{RAY}-py311-cpu"),
+        ("docker.io/rayproject/ray:nightly-py311-cu128", "floats", f"{RAY}-py311-cu128"),
+        ("rayproject/ray:2.9.0-py311", "holds Ray 2.9.0", f"{RAY}-py311-cpu"),
+        (f"rayproject/ray:{RAY}-py312-gpu", "holds Python 3.12", f"{RAY}-py311-gpu"),
+        (f"rayproject/ray:{RAY}", "does not name its Python", f"{RAY}-py311-cpu"),
+    ],
+)
+def test_a_wrong_ray_image_is_refused_with_the_tag_to_use(image, cause, tag):
+    (problem,) = problems_of(software={"image": image, "python": "3.11"})
+    assert cause in problem
+    assert problem.endswith(f"use rayproject/ray:{tag}")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"workers": {"cpu": {"image": "own:1"}}}, "software.image: Ray runs all nodes in containers or none"),
+        ({"software": {"run_options": "--init"}}, "has no effect without a container"),
+        ({"software": {"pip": ["Ray[data]==2.9.0"]}}, f"rules out Ray {RAY}"),
+        ({"software": {"pip": ["./wheels/a.whl"]}}, "is not a requirement"),
+        ({"software": {"index": "https://me:hunter2@example.com"}}, "has credentials in a URL"),
+        ({"software": {"env": {"PATH": "/a:$PATH"}}}, "values are not expanded"),
+        ({"software": {"setup": "'" * 9000}}, "too long for one ssh command"),
+        ({"head": {"spot": True}}, "set head.allow_spot: true"),
+        ({"head": {"machine": ["c5.large", "c5a.large"]}}, "only workers have a fallback"),
+        ({"workers": {"cpu": {"spot": True, "capacity_reservation": "cr-0000000a"}}}, "holds on-demand machines"),
+        ({"files": {"src": "examples"}}, "must be a place on the node"),
+        ({"files": {"~/src": "/etc"}}, "would differ from machine to machine"),
+        ({"files": {"~/src": "nowhere"}}, "nowhere does not exist in the project"),
+    ],
+)
+def test_one_mistake_gives_one_message(changes, message):
+    (problem,) = problems_of(**changes)
+    assert message in problem
+    assert "hunter2" not in problem
+
+
+def test_a_spot_head_can_be_asked_for_by_name():
+    head = config_of(head={"spot": True, "allow_spot": True})["available_node_types"]["head"]
+    assert head["node_config"]["InstanceMarketOptions"]["MarketType"] == "spot"
+
+
+@pytest.mark.parametrize(
+    ("node", "reason"),
+    [
+        ({}, None),
+        ({"set_up": False}, "set-up did not finish"),
+        ({"ray": "2.9.0"}, "has Ray 2.9.0, but the cluster needs 2.61.0"),
+        ({"python": "3.11.8"}, "has Python 3.11.8, but the cluster needs 3.11.9"),
+        ({"gpus": 1}, "has 2 GPU(s), but 1 are visible"),
+    ],
+)
+def test_a_node_checks_itself(tmp_path, node, reason):
+    node = {"set_up": True, "ray": "2.61.0", "python": "3.11.9", "gpus": 2} | node
+    for folder in (".rayform", ".rayform-node/pins"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / ".rayform-node/pins/python").write_text("3.11.9")
+    (tmp_path / ".rayform/env.sh").write_text(
+        "RAYFORM_GROUP=gpu RAYFORM_RAY=2.61.0 RAYFORM_GPUS=2\n"
+        f"python() {{ [[ $2 == *'import ray'* ]] && echo {node['ray']} || echo {node['python']}; }}\n"
+        f"nvidia-smi() {{ printf '{'GPU n: T4@' * node['gpus']}' | tr @ '\\n'; }}\n"
+    )
+    if node["set_up"]:
+        (tmp_path / ".rayform/set-up").touch()
+    script = REPOSITORY / "components/rayform/render/node/check.sh"
+    result = subprocess.run(
+        ["bash", script], env={"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}, capture_output=True, text=True
+    )
+    assert result.returncode == bool(reason)
+    assert not reason or ("RAYFORM-FAILURE gpu " in result.stdout and reason in result.stdout)
