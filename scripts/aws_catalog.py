@@ -3,8 +3,6 @@
 With regions it asks EC2, using your credentials. With none it reads moto's copy of EC2's answers.
 """
 
-import csv
-import dataclasses
 import gzip
 import json
 import sys
@@ -14,7 +12,7 @@ from typing import Any
 import boto3
 
 from rayform.aws.catalog import CATALOG
-from rayform.render.model import Machine
+from rayform.render.model import Machine, write_catalog
 
 
 def described(regions: list[str]) -> dict[str, Any]:
@@ -44,7 +42,4 @@ def machine(description: dict[str, Any]) -> Machine:
 
 
 if __name__ == "__main__":
-    with CATALOG.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(field.name for field in dataclasses.fields(Machine))
-        writer.writerows(dataclasses.astuple(machine(each)) for _, each in sorted(described(sys.argv[1:]).items()))
+    write_catalog(CATALOG, map(machine, described(sys.argv[1:]).values()))

@@ -40,8 +40,12 @@ class Cloud(pulumi.runtime.Mocks):
         outputs = {"arn": f"arn:aws:iam::{ACCOUNT}:{kind}/{args.name}", "latestVersion": 7} | {
             "PrivateKey": {"publicKeyOpenssh": "ssh-ed25519 PUBLIC\n", "privateKeyOpenssh": "THE-PRIVATE-KEY"},
             "RandomPassword": {"result": "THE-TOKEN"},
+            "RandomId": {"hex": "abc123"},
+            "Account": {"email": f"{args.inputs.get('accountId')}@my-project.iam.gserviceaccount.com"},
             "Command": {"stdout": f"stdout of {args.name}"},
         }.get(kind, {})
+        if args.typ.startswith("gcp:compute"):
+            return f"projects/my-project/regions/us-east1/{kind.lower()}s/{args.name}", outputs | args.inputs
         return f"{args.name}-{kind}-id", outputs | args.inputs
 
     def call(self, args):
@@ -50,6 +54,11 @@ class Cloud(pulumi.runtime.Mocks):
             return self.answers[name](given)
         return {
             "getCallerIdentity": lambda: {"accountId": ACCOUNT},
+            "getMachineTypes": lambda: {"machineTypes": []},
+            "getImage": lambda: {"name": f"{given['family']}-v1"},
+            "getSubnetwork": lambda: {
+                "network": "https://www.googleapis.com/compute/v1/projects/host/global/networks/a"
+            },
             "getAvailabilityZones": lambda: {"names": ZONES},
             "getInstanceTypeOfferings": lambda: {
                 "locations": self.offerings.get(given["filters"][0]["values"][0], [*ZONES, "us-west-2-lax-1a"])

@@ -17,6 +17,12 @@ AWS = {
     "head": {"machine": "m6i.xlarge"},
     "workers": {"cpu": {"machine": "c5.4xlarge", "max": 4}},
 }
+GCP = {
+    "name": "train",
+    "gcp": {"project": "my-project", "zone": "us-east1-c"},
+    "head": {"machine": "n2-standard-4"},
+    "workers": {"cpu": {"machine": "n1-standard-8", "max": 4}},
+}
 LOCAL = {"name": "train", "local": {}, "workers": {"cpu": {"max": 1}}}
 
 

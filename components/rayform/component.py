@@ -1,8 +1,12 @@
 """The base of the clouds' components."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pulumi
+import pulumi_random
+
+from rayform.render.names import digest
 
 
 class Component(pulumi.ComponentResource):
@@ -15,6 +19,17 @@ class Component(pulumi.ComponentResource):
 
     def child(self, kind: Any, name: str, /, options: Any = None, **inputs: Any) -> Any:
         return kind(self.child_name(name), **inputs, opts=pulumi.ResourceOptions(parent=self, **(options or {})))
+
+    def pin(self, name: str, value: pulumi.Input[str]) -> pulumi.Output[str]:
+        """The value as it was when this name was first deployed. The resource is only a place in the state."""
+        kept: pulumi_random.RandomId = self.child(
+            pulumi_random.RandomId,
+            name,
+            options={"ignore_changes": ["keepers"]},
+            byte_length=1,
+            keepers={"value": value},
+        )
+        return kept.keepers.apply(lambda keepers: (keepers or {})["value"])
 
     def lookup_options(self) -> pulumi.InvokeOptions:
         return pulumi.InvokeOptions(parent=self)
@@ -31,3 +46,8 @@ def flatten(value: Any) -> list[str]:
 def lookup_failure(error: Exception) -> str:
     """The provider's own words, without Pulumi's preamble."""
     return " ".join(str(error).split("returned an error:")[-1].split())[:500]
+
+
+def keyed(items: Iterable[pulumi.Input[str]]) -> dict[str, pulumi.Input[str]]:
+    """Names for one child per item: from its value where that is known, so that reordering changes nothing."""
+    return {digest(item, 8) if isinstance(item, str) else str(index): item for index, item in enumerate(items)}

@@ -59,3 +59,20 @@ def aws_project(aws, tmp_path_factory):
         return Project(folder, folder / "state", stack, environment).init(spec, overrides)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def gcp(hosts, https):
+    from tests.rig.gcp_cloud import GcpCloud
+
+    return GcpCloud(hosts, https)
+
+
+@pytest.fixture(scope="session")
+def gcp_project(gcp, tmp_path_factory):
+    def make(stack, spec=None, overrides=None):
+        folder = tmp_path_factory.mktemp(stack)
+        environment = gcp.environment | {"RIG_HOSTS": str(gcp.hosts.folder)}
+        return Project(folder, folder / "state", stack, environment).init(spec, overrides)
+
+    return make

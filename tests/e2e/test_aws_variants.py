@@ -60,7 +60,7 @@ PROGRAM = """
 import pulumi, pulumi_aws as aws
 from rayform import RayCluster
 
-provider = aws.Provider("ml", region="us-east-1", assume_roles=[{"role_arn": "arn:aws:iam::222222222222:role/deploy"}])
+provider = aws.Provider("ml", region="us-east-1", assume_roles=[{"roleArn": "arn:aws:iam::222222222222:role/deploy"}])
 spec = {
     "name": "lib",
     "aws": {"region": "us-west-2", "zones": ["us-west-2b"], "network": {"private": True, "cidr": "10.51.0.0/16"}},

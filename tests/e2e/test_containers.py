@@ -27,7 +27,8 @@ def test_finetune(aws, aws_project, registry, mirror):
         def facts():
             import torch, transformers
             shared = os.statvfs("/dev/shm")
-            return torch.version, open(os.path.expanduser("~/src/new file.txt")).read(), shared.f_blocks * shared.f_frsize >> 20
+            text = open(os.path.expanduser("~/src/new file.txt")).read()
+            return torch.version, text, shared.f_blocks * shared.f_frsize >> 20
         result = on_each_worker(facts)
     """)
     assert facts == [["1.0", AWKWARD, 6143]] * 2

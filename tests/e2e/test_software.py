@@ -108,7 +108,8 @@ def test_a_late_worker_gets_the_heads_versions(project, mirror):
     mirror.publish("floating", "2.0")
     late = project.python_on_head("""
         version = ray.get(on_group("late", lambda: __import__("floating").version))
-        result = version, [n["Resources"]["object_store_memory"] for n in ray.nodes() if n["Labels"]["rayform/group"] == "late"]
+        nodes = [node for node in ray.nodes() if node["Labels"]["rayform/group"] == "late"]
+        result = version, [node["Resources"]["object_store_memory"] for node in nodes]
     """)
     assert late == ["1.0", [2**30]]
 

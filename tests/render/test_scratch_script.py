@@ -55,7 +55,8 @@ sys.exit(int(status))
 def machine(tmp_path):
     tools, state = tmp_path / "bin", tmp_path / "disks.json"
     tools.mkdir()
-    for name in "sudo lsblk wipefs blkid mountpoint systemctl sleep mdadm mkfs.ext4 mount mkdir chmod".split():
+    disk_tools = ("lsblk", "wipefs", "blkid", "mountpoint", "mdadm", "mkfs.ext4", "mount")
+    for name in (*disk_tools, "sudo", "systemctl", "sleep", "mkdir", "chmod"):
         (tools / name).write_text(f"#!{sys.executable} -S\n{TOOL}")
         (tools / name).chmod(0o755)
     for name in ("dirname", "sed", "tail", "tee", "tr"):

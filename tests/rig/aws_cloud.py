@@ -54,6 +54,7 @@ class AwsCloud:
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._lock = threading.RLock()
         self._instance_types = {}
+        self._placement_groups = {}
         self.url = serve(self.answer)
         self.environment = {
             "AWS_ENDPOINT_URL": self.url,
@@ -100,6 +101,8 @@ class AwsCloud:
         for fault in list(self.faults):
             if answer := fault(call):
                 return answer
+        if "PlacementGroup" in call.action:
+            return self._placement_group(call)
         if call.action == "RunInstances":
             # moto launches MinCount, where EC2 launches up to MaxCount.
             body = urlencode(parameters | {"MinCount": parameters["MaxCount"]}).encode()
@@ -122,6 +125,23 @@ class AwsCloud:
         if not self._instance_types:
             self._instance_types["body"] = Response.from_app(self._moto, environ, buffered=True).get_data()
         return Response(self._instance_types["body"], content_type="text/xml")
+
+    def _placement_group(self, call):
+        """moto has none."""
+        name = call.parameters.get("GroupName") or call.parameters["GroupName.1"]
+        if call.action == "CreatePlacementGroup":
+            keys = [key for key in call.parameters if key.endswith(".Key")]
+            pairs = [(call.parameters[key], call.parameters[key.replace(".Key", ".Value")]) for key in keys]
+            tag_set = "".join(f"<item><key>{key}</key><value>{value}</value></item>" for key, value in pairs)
+            self._placement_groups[name] = (
+                f"<groupName>{name}</groupName><groupId>pg-1</groupId><state>available</state>"
+                f"<strategy>{call.parameters['Strategy']}</strategy><tagSet>{tag_set}</tagSet>"
+            )
+        if name not in self._placement_groups:
+            return error("InvalidPlacementGroup.Unknown", name)
+        group = self._placement_groups.pop(name) if call.action.startswith("Delete") else self._placement_groups[name]
+        body = f"<placementGroupSet><item>{group}</item></placementGroupSet><placementGroup>{group}</placementGroup>"
+        return Response(f"<Response>{body}</Response>", content_type="text/xml")
 
     def _regions(self):
         return [backend for account in list(self._backends.values()) for backend in list(account.values())]
@@ -191,7 +211,8 @@ class AwsCloud:
             (iam.list_roles, "Roles[].RoleName"),
             (iam.list_instance_profiles, "InstanceProfiles[].InstanceProfileName"),
         ]
-        return {found for listing, path in listings for found in jmespath.search(path, listing()) or ()}
+        found = {each for listing, path in listings for each in jmespath.search(path, listing()) or ()}
+        return found | set(self._placement_groups)
 
     @contextmanager
     def failing(self, fault):

@@ -44,9 +44,10 @@ pinned() { grep "^$1==" requirements.txt; }
 
 debian_packages curl iproute2 libdevmapper1.02.1 libseccomp2 nftables openssh-client openssh-server procps rsync sudo tini
 once providers conda_create "$RIG/providers" \
-    terraform-provider-aws=6.46 terraform-provider-random=3.9 terraform-provider-tls=4.3
+    terraform-provider-aws=6.46 terraform-provider-google=7.33 terraform-provider-random=3.9 terraform-provider-tls=4.3
 once python conda_create "$RIG/python" python=3.11
-once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)" pip pyarrow==21.0.0 tiktoken
+once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)" "$(pinned google-api-python-client)" \
+    pip pyarrow==21.0.0 tiktoken
 once docker container_tools amazon-ecr-credential-helper containerd docker.io runc
 # AGPL, so it is only ever run, as a program of its own.
 once iam-evaluator npm install --silent --no-fund --no-audit --prefix "$RIG/iam" @cloud-copilot/iam-simulate@0.1.173

@@ -71,7 +71,8 @@ class Mirror:
             shutil.copy(deb, self.folder / f"{deb.name.split('_')[0]}.deb")
         entries = [
             subprocess.check_output(["dpkg-deb", "--field", deb], text=True)
-            + f"Filename: ./{deb.name}\nSize: {deb.stat().st_size}\nSHA256: {hashlib.sha256(deb.read_bytes()).hexdigest()}\n"
+            + f"Filename: ./{deb.name}\nSize: {deb.stat().st_size}\n"
+            + f"SHA256: {hashlib.sha256(deb.read_bytes()).hexdigest()}\n"
             for deb in self.folder.glob("*.deb")
         ]
         (self.folder / "Packages").write_text("\n".join(entries))

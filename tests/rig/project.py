@@ -15,7 +15,7 @@ import yaml
 from rayform.cli.pulumi_cli import find_pulumi
 from tests.rig.paths import DOWNLOADS, HERE, REPOSITORY
 
-_PLUGINS = ("aws", "command", "random", "tls")
+_PLUGINS = ("aws", "command", "gcp", "random", "tls")
 _PRELUDE = """
 import json, os, ray, socket, subprocess, sys
 ray.init(namespace="tests", log_to_driver=False)

@@ -11,6 +11,8 @@ shift
 ip link set lo up
 mount -t tmpfs tmpfs /dev/shm
 hostname localhost
+echo "127.0.0.1 localhost" >/dev/shm/hosts
+mount --bind /dev/shm/hosts /etc/hosts
 unset "${!AWS_@}" "${!GOOGLE_@}" "${!CLOUDSDK_@}" "${!PULUMI_@}" "${!RAY_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 export RAYFORM_TEST_SANDBOX=1
 exec "$@"

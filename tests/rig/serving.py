@@ -1,6 +1,7 @@
 import logging
 import ssl
 import threading
+from pathlib import Path
 
 import trustme
 from werkzeug.serving import make_server
@@ -18,7 +19,7 @@ def serve(application, port=0, **options):
 
 
 class Https:
-    """Port 443, for clients that cannot be told another address. The hosts resolve routed names to it."""
+    """Port 443, for clients that cannot be told another address. Routed names resolve to it, here and on the hosts."""
 
     def __init__(self, hosts):
         self._hosts, self._routes = hosts, {}
@@ -32,6 +33,8 @@ class Https:
     def route(self, name, application):
         self._routes[name] = application
         self._hosts.names[name] = LAUNCHER
+        with Path("/etc/hosts").open("a") as file:  # The sandbox has its own.
+            print(LAUNCHER, name, file=file)
 
     def _choose_certificate(self, connection, name, _):
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

@@ -7,10 +7,10 @@ from typing import Any
 
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
+from rayform.render.machines import check_machines
 from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices
 from rayform.render.names import digest, workspace_path
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
-from rayform.spec.problems import did_you_mean
 
 FindMachine = Callable[[str], Machine | None]
 
@@ -55,8 +55,8 @@ def settings(spec: ClusterSpec) -> AwsSettings:
 def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterator[Problem]:
     for name, group in spec.groups.items():
         yield from _check_machines(group_key(name), group, find_machine or catalog().get)
-        if group.capacity_reservation and group.spot:
-            yield Problem(group_key(name, "capacity_reservation"), "holds on-demand machines; remove it, or spot")
+        if not re.fullmatch(r"cr-[0-9a-f]{8,17}", group.capacity_reservation or "cr-00000000"):
+            yield Problem(group_key(name, "capacity_reservation"), "is not an id such as cr-0123456789abcdef0")
         for key in sorted(group.node_config.keys() & _OWNED_KEYS.keys()):
             yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {_OWNED_KEYS[key]}")
     identity = settings(spec).identity
@@ -72,22 +72,11 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
 
 
 def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterator[Problem]:
-    if not group.machine:
-        yield Problem((*key, "machine"), "is required; name an EC2 type such as m6i.xlarge")
-    if len(set(group.machine)) < len(group.machine):
-        yield Problem((*key, "machine"), "lists a type twice; keep one")
-    machines = {name: find_machine(name) for name in group.machine}
-    for name, machine in machines.items():
-        if not machine:
-            hint = did_you_mean(name, catalog()) or "types look like m6i.xlarge"
-            yield Problem((*key, "machine"), f"{name!r} is not a known EC2 type; {hint}")
-        elif machine.architecture not in ("x86_64", "arm64"):
-            yield Problem((*key, "machine"), f"{name} does not run Linux; choose another type")
-        elif (group.object_store_gb or 0) * 1024 > machine.memory_mib * 0.75:
-            yield Problem((*key, "object_store_gb"), f"is over 75% of the memory of {name}; lower it")
-        elif group.placement_group and re.match(r"t\d|.*-flex", name):
-            yield Problem((*key, "placement_group"), f"cannot hold {name}; remove it, or choose another type")
-        elif machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
+    yield from check_machines(key, group, find_machine, catalog(), "EC2 type", "m6i.xlarge")
+    for machine in filter(None, map(find_machine, group.machine)):
+        if group.placement_group and re.match(r"t\d|.*-flex", machine.name):
+            yield Problem((*key, "placement_group"), f"cannot hold {machine.name}; remove it, or choose another type")
+        if machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
             yield Problem((*key, "disk_gb"), f"is too small for the GPU image; use {GPU_IMAGE_GB} or more")
 
 

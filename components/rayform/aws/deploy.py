@@ -116,7 +116,7 @@ class _AwsCluster:
                 region=self.region.name,
                 architecture=machine.architecture,
                 gpu=machine.gpus > 0,
-                revision=self.settings.ami_revision,
+                revision=self.settings.image_revision,
             )
             self.images[kind] = Image(f"{self.context.name}-image-{kind}", args, self.context.options())
         return self.images[kind]

@@ -9,8 +9,7 @@ import pulumi
 import pulumi_aws as aws
 
 from rayform.aws import policies
-from rayform.component import Component, flatten
-from rayform.render.names import digest
+from rayform.component import Component, flatten, keyed
 
 Ids = pulumi.Input[Sequence[pulumi.Input[str]]]
 
@@ -118,9 +117,7 @@ class Identity(Component):
         )
         text = statements.apply(lambda known: json.dumps(policies.document(known or [policies.nothing()])))
         self.child(aws.iam.RolePolicy, kind, name="rayform", role=role.name, policy=text)
-        # By ARN where it is known, so that reordering the list detaches nothing.
-        keyed = {digest(arn, 8) if isinstance(arn, str) else str(index): arn for index, arn in enumerate(attached)}
-        for key, arn in keyed.items():
+        for key, arn in keyed(attached).items():
             self.child(
                 aws.iam.RolePolicyAttachment,
                 f"{kind}-{key}",

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pulumi
 import pulumi_aws as aws
-import pulumi_random
 
 from rayform.component import Component
 
@@ -37,13 +36,5 @@ class Image(Component):
         newest = aws.ssm.get_parameter_output(
             name=PARAMETERS[args.architecture, args.gpu], region=args.region, opts=self.lookup_options()
         ).insecure_value
-        # Only a place in the state to keep the first answer. What should move it is in its name.
-        pin = self.child(
-            pulumi_random.RandomId,
-            f"{args.region}-{args.architecture}-{'gpu' if args.gpu else 'cpu'}-{args.revision}",
-            options={"ignore_changes": ["keepers"]},
-            byte_length=1,
-            keepers={"ami": newest},
-        )
-        self.ami = pin.keepers["ami"]
+        self.ami = self.pin(f"{args.region}-{args.architecture}-{'gpu' if args.gpu else 'cpu'}-{args.revision}", newest)
         self.publish("ami")

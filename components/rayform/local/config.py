@@ -7,7 +7,7 @@ from rayform.render.names import workspace_path
 from rayform.spec import ClusterSpec, Problem, group_key
 
 # `machine` is not among them, so that a cloud spec can be tried here by changing its target.
-_CLOUD_GROUP_KEYS = ("spot", "disk_gb", "ami", "placement_group", "capacity_reservation", "node_config")
+_CLOUD_GROUP_KEYS = ("spot", "disk_gb", "placement_group", "capacity_reservation", "node_config")
 _CLOUD_SOFTWARE_KEYS = ("pip", "requirements", "apt", "image", "python", "index")
 _NO_EFFECT = "has no effect on the local target, whose nodes use this machine and its Python; remove it"
 

@@ -21,6 +21,7 @@ _PORT_VARIABLES = (
     "AUTOSCALER_METRIC_PORT",
     "DASHBOARD_METRIC_PORT",
 )
+_FIRST_ON_PATH = ".rayform/venv/bin"
 # Above Ray's default ports, and below those that the kernel hands out.
 _PORTS = range(20_000, 32_768)
 
@@ -43,7 +44,7 @@ class LocalNodes:
         (self.root / node).mkdir(parents=True)
         if tags["ray-node-type"] == "head":
             self._choose_settings()
-        shutil.copytree(Path(__file__).with_name("bin"), self.root / node / "bin")
+        shutil.copytree(Path(__file__).with_name("bin"), self.root / node / _FIRST_ON_PATH)
         self.write_tags(node, tags)
 
     def write_tags(self, node: str, tags: Mapping[str, str]) -> None:
@@ -73,7 +74,7 @@ class LocalNodes:
     def environment(self, node: str) -> dict[str, str]:
         home = self.root / node
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "PULUMI_"))}
-        path = [str(home / "bin"), str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+        path = [str(home / _FIRST_ON_PATH), str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
         return inherited | {
             **json.loads(self._settings.read_text()),
             processes.MARKER: str(home),

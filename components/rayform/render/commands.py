@@ -100,6 +100,8 @@ class Commands:
         variables = {"RAYFORM_RAY": self.ray_version}
         if machine := node_type.machine:
             variables |= {"RAYFORM_GPUS": str(machine.gpus), "RAYFORM_SCRATCH": SCRATCH}
+        if image := self.spec.software_of(node_type.group).image:
+            variables["RAYFORM_IMAGE"] = image
         if size := self.spec.groups[node_type.group].object_store_gb:
             variables["RAYFORM_START_OPTIONS"] = f"--object-store-memory={size * 2**30}"
         if self.spec.software.index:

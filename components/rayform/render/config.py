@@ -1,5 +1,6 @@
 """The Ray cluster config."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -8,7 +9,6 @@ from rayform.render.commands import Commands
 from rayform.render.model import Contents, NodeType, TargetConfig
 from rayform.render.names import NODE_FOLDER, digest, workspace_path
 from rayform.spec import HEAD, ClusterSpec
-from rayform.spec.load import merge
 
 RayConfig = dict[str, Any]
 
@@ -73,7 +73,7 @@ def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> di
     rendered |= {
         "resources": resources | group.resources,
         "labels": {"rayform/group": node_type.group, **group.labels},
-        "node_config": merge(node_type.node_config, group.node_config),
+        "node_config": _with_raw_settings(node_type.node_config, group.node_config),
     }
     if node_type.group != HEAD:
         if docker := containers.worker_block(spec, node_type):
@@ -81,6 +81,19 @@ def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> di
         rendered["initialization_commands"] = commands.initialization(node_type)
         rendered["worker_setup_commands"] = commands.setup(node_type)
     return rendered
+
+
+def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists add up, so that one more disk or security group does not take the cluster's own away."""
+    merged = dict(own)
+    for key, value in raw.items():
+        if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = _with_raw_settings(merged[key], value)
+        elif isinstance(value, list) and isinstance(merged.get(key), list):
+            merged[key] = merged[key] + value
+        else:
+            merged[key] = value
+    return merged
 
 
 def _metadata(
@@ -94,7 +107,7 @@ def _metadata(
     groups: dict[str, Any] = {}
     for name, group in spec.groups.items():
         # From the spec, not from our commands, so that a release that rewords them replaces no node.
-        settings = group.model_dump(exclude_defaults=True, exclude={"min", "max", "ami"})
+        settings = group.model_dump(exclude_defaults=True, exclude={"min", "max", "ami", "vm_image"})
         machines = [node_types[each]["node_config"] for each in members[name]]
         requirements = [contents.requirements[path] for path in spec.software_of(name).requirements]
         groups[name] = {

@@ -25,7 +25,7 @@ def cluster_block(spec: ClusterSpec, head: NodeType) -> dict[str, Any]:
         # Ray's own detection carries on in silence when it finds no GPU.
         "disable_automatic_runtime_detection": True,
         "disable_shm_size_detection": True,
-        "run_options": ["--ulimit nofile=65536:65536", "-v /opt/rayform:/opt/rayform:ro", f"-v {SCRATCH}:{SCRATCH}"],
+        "run_options": ["-v /opt/rayform:/opt/rayform:ro", f"-v {SCRATCH}:{SCRATCH}"],
         "head_run_options": _run_options(spec, head),
     }
 

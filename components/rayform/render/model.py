@@ -1,16 +1,19 @@
 """What a target contributes to the Ray config."""
 
 import csv
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, fields
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from rayform.render.names import shortened
 from rayform.spec import ClusterSpec, Spot
 
+# On GCP a node type's name is a label's value.
+_MAX_LABEL = 63
 # Ray's defaults for its object store.
 _OBJECT_STORE_SHARE = 0.3
 _OBJECT_STORE_MAX_MIB = 190_000
@@ -52,7 +55,7 @@ def choices(spec: ClusterSpec) -> Iterator[Choice]:
         markets = [group.spot, None] if group.spot and group.spot.fallback else [group.spot]
         for rank, (spot, machine) in enumerate(product(markets, group.machine)):
             suffix = f"--{machine.replace('.', '-')}{'' if spot == group.spot else '-od'}" if rank else ""
-            yield Choice(name + suffix, name, machine, spot)
+            yield Choice(shortened(name + suffix, _MAX_LABEL), name, machine, spot)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class TargetConfig:
     scratch_model: str = ""
     """A pattern for the model of the machines' local disks."""
     credential_helper: Callable[[str], Sequence[str]] = lambda image: ()
-    """For an image in the cloud's own registry: the name of Docker's helper, and its apt package."""
+    """For an image in the cloud's own registry: the name of Docker's helper, and its apt package unless we ship it."""
     head_options: str = "--port=6379"
     worker_options: str = "--address=$RAY_HEAD_IP:6379"
 
@@ -94,3 +97,10 @@ def read_catalog(path: Path) -> dict[str, Machine]:
     with path.open(newline="") as file:
         machines = TypeAdapter(list[Machine]).validate_python(list(csv.DictReader(file)))
     return {machine.name: machine for machine in machines}
+
+
+def write_catalog(path: Path, machines: Iterable[Machine]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(each.name for each in fields(Machine))
+        writer.writerows(sorted(map(astuple, machines)))

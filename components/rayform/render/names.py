@@ -25,6 +25,10 @@ def cluster_name(name: str, stack: str, *rest: str) -> str:
     return f"{words[: MAX_CLUSTER_NAME - len(suffix) - 1].rstrip('-')}-{suffix}"
 
 
+def shortened(name: str, limit: int) -> str:
+    return name if len(name) <= limit else f"{name[: limit - 7].rstrip('-_')}-{digest(name, 6)}"
+
+
 def workspace_path(cluster: str) -> str:
     """On the launcher: the key, the token and the log. It is spelt the same on every machine."""
     return f"~/.rayform/{cluster}"

@@ -2,6 +2,7 @@
 
 from rayform.spec.aws import AwsSettings
 from rayform.spec.cluster import HEAD, Buckets, ClusterSpec, Group, Head, Spot, WorkerGroup, group_key
+from rayform.spec.gcp import GcpSettings
 from rayform.spec.load import Document, load_spec
 from rayform.spec.problems import Key, Problem, SpecError
 
@@ -11,6 +12,7 @@ __all__ = [
     "Buckets",
     "ClusterSpec",
     "Document",
+    "GcpSettings",
     "Group",
     "Head",
     "Key",

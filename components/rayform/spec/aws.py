@@ -6,21 +6,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from rayform.spec.networks import Cidr, Revision, SshSource, SshUser
 from rayform.spec.problems import Problem
 from rayform.spec.values import Many, MaybeOutput, Model, Text, matching
-
-
-def _cidr(text: str) -> str:
-    try:
-        return str(IPv4Network(text))
-    except ValueError as error:
-        raise ValueError(f"is not an IPv4 range such as 203.0.113.0/24 ({error})") from None
-
-
-def _ssh_source(text: str) -> str:
-    if IPv4Network(text).prefixlen < 8:
-        raise ValueError("would open SSH to the internet; list your own ranges, or leave ssh_from out")
-    return text
 
 
 def _vpc_range(text: str) -> str:
@@ -35,14 +23,10 @@ def _tag_key(key: str) -> str:
     return key
 
 
-Cidr = Annotated[Text, AfterValidator(_cidr)]
 Region = Annotated[Text, matching(r"[a-z]{2,4}(-[a-z]+)+-\d+", "a region such as us-west-2")]
 VpcId = Annotated[Text, matching(r"vpc-[0-9a-f]{8,17}", "a VPC id such as vpc-0123456789abcdef0")]
 SubnetId = Annotated[Text, matching(r"subnet-[0-9a-f]{8,17}", "a subnet id such as subnet-0123456789abcdef0")]
 AmiId = Annotated[Text, matching(r"ami-[0-9a-f]{8,17}", "an AMI id such as ami-0123456789abcdef0")]
-ReservationId = Annotated[
-    Text, matching(r"cr-[0-9a-f]{8,17}", "a capacity reservation id such as cr-0123456789abcdef0")
-]
 PolicyArn = Annotated[Text, matching(r"arn:[\w-]+:iam::\w+:policy/\S+", "the ARN of an IAM policy")]
 Profile = Annotated[
     Text,
@@ -75,10 +59,10 @@ class AwsSettings(Model):
     region: Region
     zones: Many[Text] = ()
     network: AwsNetwork = AwsNetwork()
-    ssh_from: Many[Annotated[Cidr, AfterValidator(_ssh_source)]] = ()
-    ssh_user: Annotated[Text, matching(r"[a-z_][a-z0-9_-]{0,31}", "a Linux user name")] = "ubuntu"
+    ssh_from: Many[SshSource] = ()
+    ssh_user: SshUser = "ubuntu"
     identity: AwsIdentity = AwsIdentity()
-    ami_revision: Annotated[Text, matching(r"[\w.-]{1,32}", "a short label such as 2 or 2027-01")] = "1"
+    image_revision: Revision = "1"
     tags: dict[TagKey, TagValue] = {}
 
     def problems(self) -> Iterator[Problem]:

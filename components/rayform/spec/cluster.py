@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
-from rayform.spec.aws import AmiId, AwsSettings, ReservationId
+from rayform.spec.aws import AmiId, AwsSettings
+from rayform.spec.gcp import GcpSettings, Gpu, VmImage
 from rayform.spec.problems import Key, Problem
 from rayform.spec.software import Additions, Files, NodePath, Software
 from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
 
 HEAD = "head"
-TARGETS = ("aws", "local")
+TARGETS = ("aws", "gcp", "local")
+_ONE_TARGET_ONLY = {"ami": "aws", "gpu": "gcp", "local_ssds": "gcp", "vm_image": "gcp"}
 
 
 def _spot_shorthand(value: Any) -> Any:
@@ -25,7 +27,7 @@ def _spot_shorthand(value: Any) -> Any:
 
 def normal_bucket_path(text: str) -> str:
     """`bucket` or `bucket/prefix`, from the ways in which people write either."""
-    return text.removeprefix("s3://").removesuffix("/*").rstrip("/")
+    return text.removeprefix("s3://").removeprefix("gs://").removesuffix("/*").rstrip("/")
 
 
 Name = Annotated[
@@ -38,7 +40,7 @@ Name = Annotated[
 BucketPath = Annotated[
     Text,
     AfterValidator(normal_bucket_path),
-    matching(r"[a-z0-9][a-z0-9._-]{1,61}[a-z0-9](/[^\0-\x1f]+)?", "a bucket name with an optional /prefix"),
+    matching(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[^\0-\x1f]+)?", "a bucket name with an optional /prefix"),
 ]
 _LABEL = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _LABEL_RULE = "up to 63 letters, digits and -_., with a letter or digit at each end"
@@ -56,8 +58,11 @@ class Group(Additions):
     spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand)] = None
     disk_gb: Annotated[Count, Field(ge=8, le=65536)] = 100
     ami: MaybeOutput[AmiId] | None = None
+    vm_image: MaybeOutput[VmImage] | None = None
+    gpu: Gpu | None = None
+    local_ssds: Count = 0
     placement_group: bool = False
-    capacity_reservation: ReservationId | None = None
+    capacity_reservation: Text | None = None
     object_store_gb: Annotated[Count, Field(ge=1)] | None = None
     resources: dict[Text, Count] = {}
     labels: dict[LabelKey, LabelValue] = {}
@@ -86,6 +91,7 @@ class LocalSettings(Model):
 class ClusterSpec(Model):
     name: Name
     aws: AwsSettings | None = None
+    gcp: GcpSettings | None = None
     local: LocalSettings | None = None
     head: Head = Head()
     workers: dict[Name, WorkerGroup] = {}
@@ -142,8 +148,12 @@ class ClusterSpec(Model):
         for name, group in self.workers.items():
             if group.min > group.max:
                 yield Problem(("workers", name, "min"), f"{group.min} is more than max ({group.max})")
-        if self.aws:
-            yield from self.aws.problems()
+        for name, each in self.groups.items():
+            for key, target in _ONE_TARGET_ONLY.items():
+                if getattr(each, key) not in (None, 0) and self.targets and target not in self.targets:
+                    yield Problem(group_key(name, key), f"is for the {target} target only; remove it")
+        for section in filter(None, [self.aws, self.gcp]):
+            yield from section.problems()
 
 
 def group_key(name: str, *rest: str | int) -> Key:

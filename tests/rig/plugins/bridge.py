@@ -13,9 +13,11 @@ from tests.rig.plugins.values import proposed, same, snake, to_pulumi, to_terraf
 
 _TERRAFORM_NAMES = {"gcp": "google"}
 _MODULES = {"serviceaccount": "service_account", "projects": "project", "artifactregistry": "artifact_registry"}
-_IRREGULAR = {"google_service_account_account": "google_service_account"}
+_IRREGULAR = {
+    "google_service_account_account": "google_service_account",
+}
 _AUTO_NAMED = ("name", "key_name", "account_id")
-_RIG_SETTINGS = {"aws": {"skipMetadataApiCheck": "true", "s3UsePathStyle": True}}
+_RIG_SETTINGS = {"aws": {"skipMetadataApiCheck": "true", "maxRetries": 3}}
 _RAW = "rigRawState"
 
 

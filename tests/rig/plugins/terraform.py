@@ -1,10 +1,8 @@
 """A client for a Terraform provider, over version 5 of its plugin protocol."""
 
-import ctypes
 import functools
 import json
 import os
-import signal
 import subprocess
 from dataclasses import dataclass
 
@@ -119,19 +117,14 @@ def decode(value):
     return msgpack.unpackb(value.msgpack, ext_hook=lambda *_: UNKNOWN) if value.msgpack else None
 
 
-def _die_with_parent():
-    ctypes.CDLL(None).prctl(1, signal.SIGKILL)
-
-
 class Terraform:
     def __init__(self, name):
         binary = next(DOWNLOADS.glob(f"providers/plugins/*/*/{name}/*/*/terraform-provider-*"))
         self._process = subprocess.Popen(
-            [binary],
+            ["setpriv", "--pdeathsig", "KILL", binary],
             env=os.environ | _HANDSHAKE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            preexec_fn=_die_with_parent,
         )
 
     @functools.cached_property

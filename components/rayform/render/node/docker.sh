@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# docker.sh IMAGE GPUS [HELPER PACKAGE]: installs Docker, pulls the image and checks that Ray can run in it.
+# docker.sh IMAGE GPUS [HELPER [PACKAGE]]: installs Docker, pulls the image and checks that Ray can run in it.
 # shellcheck source=components/rayform/render/node/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -7,7 +7,11 @@ image=$1 gpus=$2 helper=${3:-} package=${4:-}
 
 # Docker asks the helper at each pull, so there is no login to expire.
 use_credential_helper() {
-    command -v "docker-credential-$helper" >/dev/null || apt_install "$package"
+    if [[ -z $package ]]; then
+        as_root install "$(dirname "$0")/docker-credential-$helper" /usr/local/bin/
+    elif ! command -v "docker-credential-$helper" >/dev/null; then
+        apt_install "$package"
+    fi
     mkdir -p ~/.docker
     [[ -s ~/.docker/config.json ]] || echo '{}' >~/.docker/config.json
     python3 - ~/.docker/config.json "${image%%/*}" "$helper" <<'PYTHON'

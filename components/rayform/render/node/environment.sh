@@ -5,7 +5,7 @@
 
 path="$STATE/venv/bin:/opt/rayform"
 # A login shell may lose the PATH that a container's image declares.
-if [[ -e /.dockerenv ]]; then image_path=$(tr '\0' '\n' </proc/1/environ | sed -n 's/^PATH=//p'); fi
+if [[ " $* " == *" RAYFORM_IMAGE="* ]]; then image_path=$(tr '\0' '\n' </proc/1/environ | sed -n 's/^PATH=//p'); fi
 
 {
     printf 'export RAYFORM_GROUP=%q RAYFORM_SCRATCH=%q\n' "$1" "$HOME/scratch"

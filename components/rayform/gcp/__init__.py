@@ -1,0 +1,1 @@
+"""The GCP target. Its components, each usable alone, are in `network`, `identity`, `images` and `services`."""

@@ -1,0 +1,97 @@
+"""The mistakes in a GCP spec that show without asking Google."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from rayform.gcp.catalog import ATTACHABLE, GPU_MODELS, Series, catalog, gpu_type
+from rayform.render.machines import check_machines
+from rayform.render.model import Machine
+from rayform.spec import ClusterSpec, Group, Key, Problem, group_key
+from rayform.spec.problems import did_you_mean
+from rayform.spec.values import is_output
+
+_NO_TPUS = "TPUs are not supported yet; use a GPU"
+_TPU = re.compile(r"ct\d|tpu|v\d+\w*-\d+$", re.IGNORECASE)
+_GPU_IMAGE_GB = 100
+_OWNED_KEYS = {
+    "machineType": "use machine",
+    "guestAccelerators": "use gpu",
+    "serviceAccounts": "use gcp.identity",
+    "networkInterfaces": "use gcp.network",
+    "name": "remove it",
+    "deletionProtection": "destroy could not remove the node",
+}
+
+
+def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> Iterator[Problem]:
+    for access in ("read", "write"):
+        if is_output(getattr(spec.buckets, access)):
+            yield Problem(("buckets", access), "on GCP, each item may be an Output, but not the whole list")
+    for name, group in spec.groups.items():
+        key = group_key(name)
+        if tpu := _tpu_key(group):
+            yield Problem((*key, *tpu), _NO_TPUS)
+            continue
+        yield from check_machines(key, group, find_machine, catalog(), "Compute Engine type", "n2-standard-8")
+        for machine in filter(None, map(find_machine, group.machine)):
+            yield from _check_gpu((*key, "gpu"), group, machine)
+            yield from _check_disks(key, group, machine)
+        if group.spot and group.spot.max_price:
+            yield Problem((*key, "spot", "max_price"), "GCP's spot prices take no bid; remove it")
+        if not re.fullmatch(r"[a-z][\w/-]*", group.capacity_reservation or "none"):
+            yield Problem((*key, "capacity_reservation"), "is not a reservation's name")
+        yield from _check_node_config((*key, "node_config"), group)
+
+
+def _tpu_key(group: Group) -> Key | None:
+    if any(map(_TPU.match, group.machine)):
+        return ("machine",)
+    if group.gpu and _TPU.match(group.gpu.type):
+        return ("gpu",)
+    return next(
+        (("node_config", key) for key in ("acceleratorType", "acceleratorConfig") if key in group.node_config), None
+    )
+
+
+def _check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+    if not group.gpu:
+        return
+    name, count = gpu_type(group.gpu.type), group.gpu.count
+    if not name:
+        hint = did_you_mean(group.gpu.type, GPU_MODELS) or f"the types are {', '.join(GPU_MODELS)}"
+        yield Problem(key, f"{group.gpu.type!r} is not a GPU type; {hint}")
+        return
+    model = GPU_MODELS[name]
+    if machine.gpus:
+        if (model, count) != (machine.gpu_model, machine.gpus):
+            yield Problem(key, f"{machine.name} comes with {machine.gpus} x {machine.gpu_model}; remove gpu")
+    elif model not in ATTACHABLE:
+        built_in = [each for each in catalog().values() if each.gpu_model == model]
+        best = min(built_in, key=lambda each: (abs(each.gpus - count), each.cpus))
+        yield Problem(key, f"{model} cannot be attached to {machine.name}; use machine {best.name}, and remove gpu")
+    elif Series.of(machine.name).name != "n1":
+        yield Problem(key, f"{model} fits N1 machines only, not {machine.name}; use one such as n1-standard-8")
+    elif count not in ATTACHABLE[model]:
+        yield Problem(key, f"a machine takes {', '.join(map(str, ATTACHABLE[model]))} of {model}, not {count}")
+    elif machine.cpus > ATTACHABLE[model][count]:
+        most = ATTACHABLE[model][count]
+        yield Problem(key, f"{count} x {model} fits at most {most} vCPUs, and {machine.name} has {machine.cpus}")
+
+
+def _check_disks(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+    if group.local_ssds and (machine.scratch_gb or not Series.of(machine.name).takes_local_ssds):
+        cause = "comes with its own" if machine.scratch_gb else "takes none"
+        yield Problem((*key, "local_ssds"), f"{machine.name} {cause}; remove it, or choose another type")
+    elif group.local_ssds not in (*range(9), 12, 16, 24, 32):
+        yield Problem((*key, "local_ssds"), "must be 1 to 8, 12, 16, 24 or 32")
+    smallest = _GPU_IMAGE_GB if (machine.gpus or group.gpu) and group.vm_image is None else 10
+    if group.disk_gb < smallest:
+        yield Problem((*key, "disk_gb"), f"is too small for the image; use {smallest} or more")
+
+
+def _check_node_config(key: Key, group: Group) -> Iterator[Problem]:
+    for name in sorted(group.node_config.keys() & _OWNED_KEYS.keys()):
+        yield Problem((*key, name), f"is rayform's to set; {_OWNED_KEYS[name]}")
+    for name in ("scheduling", "metadata", "labels"):
+        if not isinstance(group.node_config.get(name, {}), dict):
+            yield Problem((*key, name), "must be a mapping; Compute Engine refuses a list")

@@ -1,0 +1,172 @@
+"""GCP's part of the Ray config."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rayform.gcp import checks, names
+from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
+from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices
+from rayform.render.names import workspace_path
+from rayform.spec import HEAD, ClusterSpec, GcpSettings, Group, Problem
+
+_FAMILIES = {
+    ("x86_64", False): "ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64",
+    ("arm64", False): "ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-arm64",
+    ("x86_64", True): "deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2404-nvidia-580",
+    ("arm64", True): "ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-arm64-with-nvidia-580",
+}
+
+
+@dataclass(frozen=True)
+class ClusterIds:
+    """What Pulumi made or looked up."""
+
+    subnet: str
+    head_account: str
+    worker_account: str
+    public_key: str
+    images: Mapping[str, str]
+    """By node type."""
+
+
+def settings(spec: ClusterSpec) -> GcpSettings:
+    assert spec.gcp
+    return spec.gcp
+
+
+def check(spec: ClusterSpec) -> Iterator[Problem]:
+    return checks.check(spec, known_machine)
+
+
+def equipped(machine: Machine, group: Group) -> Machine:
+    """The machine with the group's GPUs and local disks."""
+    if group.gpu and not machine.gpus:
+        machine = replace(machine, gpus=group.gpu.count, gpu_model=GPU_MODELS[gpu_type(group.gpu.type) or ""])
+    return replace(machine, scratch_gb=machine.scratch_gb + group.local_ssds * LOCAL_SSD_GB)
+
+
+def default_image(machine: Machine) -> str:
+    return f"projects/{_FAMILIES[machine.architecture, machine.gpus > 0]}"
+
+
+def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: ClusterIds) -> TargetConfig:
+    gcp = settings(spec)
+    auth: dict[str, Any] = {"ssh_user": gcp.ssh_user, "ssh_private_key": f"{workspace_path(cluster)}/ssh_key"}
+    if not gcp.ssh_from:
+        auth["ssh_proxy_command"] = (
+            f"gcloud compute start-iap-tunnel %h %p --listen-on-stdin --project={gcp.project} --zone={gcp.zone}"
+            " --verbosity=error"
+        )
+        auth["ssh_proxy_use_node_id"] = True
+    return TargetConfig(
+        provider={
+            # With `type: gcp`, every `ray` command grants an account of Ray's own admin roles on the project.
+            "type": "external",
+            "module": "rayform.gcp.provider.GcpNodeProvider",
+            "project_id": gcp.project,
+            "region": gcp.region,
+            "availability_zone": gcp.zone,
+            "cache_stopped_nodes": False,
+            "use_internal_ips": gcp.network.private or not gcp.ssh_from,
+        },
+        auth=auth,
+        node_types=[
+            NodeType(
+                choice.name,
+                choice.group,
+                equipped(machines[choice.machine], spec.groups[choice.group]),
+                _node_config(spec, cluster, choice, machines[choice.machine], ids),
+            )
+            for choice in choices(spec)
+        ],
+        autoscaler_packages=["google-api-python-client"],
+        scratch_model="nvme_card[0-9]*",
+        credential_helper=lambda image: ("gce",) if names.repository(image) else (),
+    )
+
+
+def _node_config(spec: ClusterSpec, cluster: str, choice: Choice, machine: Machine, ids: ClusterIds) -> dict[str, Any]:
+    gcp, group = settings(spec), spec.groups[choice.group]
+    interface: dict[str, Any] = {"subnetwork": ids.subnet}
+    if not gcp.network.private:
+        interface["accessConfigs"] = [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]
+    metadata = {
+        "ssh-keys": f"{gcp.ssh_user}:{ids.public_key}",
+        "enable-oslogin": "FALSE",
+        "block-project-ssh-keys": "TRUE",
+    }
+    account = ids.head_account if choice.group == HEAD else ids.worker_account
+    config: dict[str, Any] = {
+        "machineType": choice.machine,
+        "disks": _disks(gcp, cluster, group, choice, ids.images[choice.name]),
+        "networkInterfaces": [interface],
+        "serviceAccounts": [{"email": account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}],
+        "metadata": {"items": [{"key": key, "value": value} for key, value in metadata.items()]},
+        "scheduling": _scheduling(choice, can_migrate=not (machine.gpus or group.gpu or group.placement_group)),
+        "labels": dict(gcp.labels),
+    }
+    if group.gpu and not machine.gpus:
+        config["guestAccelerators"] = [
+            {"acceleratorType": gpu_type(group.gpu.type), "acceleratorCount": group.gpu.count}
+        ]
+    if group.placement_group:
+        policy = names.resource_name(cluster, choice.group)
+        config["resourcePolicies"] = [f"projects/{gcp.project}/regions/{gcp.region}/resourcePolicies/{policy}"]
+    # A reservation is for one machine type.
+    if group.capacity_reservation and choice.name == choice.group:
+        config["reservationAffinity"] = {
+            "consumeReservationType": "SPECIFIC_RESERVATION",
+            "key": "compute.googleapis.com/reservation-name",
+            "values": [group.capacity_reservation],
+        }
+    return config
+
+
+def _disks(gcp: GcpSettings, cluster: str, group: Group, choice: Choice, image: str) -> list[dict[str, Any]]:
+    types = f"zones/{gcp.zone}/diskTypes"
+    boot = {
+        "sourceImage": image,
+        "diskSizeGb": group.disk_gb,
+        "diskType": f"{types}/{boot_disk_type(choice.machine)}",
+        "labels": {**gcp.labels, "ray-cluster-name": cluster},
+    }
+    local = {"type": "SCRATCH", "interface": "NVME", "initializeParams": {"diskType": f"{types}/local-ssd"}}
+    disks: list[dict[str, Any]] = [
+        {"boot": True, "type": "PERSISTENT", "initializeParams": boot},
+        *[local] * group.local_ssds,
+    ]
+    return [disk | {"autoDelete": True} for disk in disks]
+
+
+def _scheduling(choice: Choice, can_migrate: bool) -> dict[str, Any]:
+    if choice.spot:
+        # Ray never sees a stopped machine again, and its disk would bill for ever.
+        return {
+            "provisioningModel": "SPOT",
+            "instanceTerminationAction": "DELETE",
+            "automaticRestart": False,
+            "onHostMaintenance": "TERMINATE",
+        }
+    return {"provisioningModel": "STANDARD"} | ({} if can_migrate else {"onHostMaintenance": "TERMINATE"})
+
+
+def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
+    gcp = settings(spec)
+    machines = {each.machine: machine for each in choices(spec) if (machine := known_machine(each.machine))}
+
+    def account(kind: str) -> str:
+        made = f"{names.account_id(cluster, kind)}@{gcp.project}.iam.gserviceaccount.com"
+        return str(getattr(gcp.identity, f"{kind}_account") or made)
+
+    def image(group: Group, machine: str) -> str:
+        return str(group.vm_image or default_image(equipped(machines[machine], group)))
+
+    ids = ClusterIds(
+        subnet=str(gcp.network.subnet or f"projects/{gcp.project}/regions/{gcp.region}/subnetworks/{cluster}-nodes"),
+        head_account=account("head"),
+        worker_account=account("worker"),
+        public_key="ssh-ed25519 AAAAexample",
+        images={each.name: image(spec.groups[each.group], each.machine) for each in choices(spec)},
+    )
+    return target_config(spec, cluster, machines, ids)

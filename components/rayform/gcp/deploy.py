@@ -1,0 +1,138 @@
+"""The resources of a cluster on GCP."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+import pulumi
+import pulumi_gcp as gcp
+
+from rayform.cluster_secrets import ClusterSecrets
+from rayform.commands import deploy_with_commands, provider_settings
+from rayform.deployment import Context, Deployment
+from rayform.gcp import config, names
+from rayform.gcp.credentials import PROVIDER_SETTINGS
+from rayform.gcp.identity import Accounts, AccountsArgs, Grants, GrantsArgs
+from rayform.gcp.images import Image, ImageArgs
+from rayform.gcp.lookups import check_live, find_machine
+from rayform.gcp.network import Network, NetworkArgs
+from rayform.gcp.services import Services
+from rayform.gcp.tools import tools
+from rayform.render.model import Choice, choices
+from rayform.render.names import cluster_name, digest
+from rayform.spec import HEAD, ClusterSpec, Problem
+
+
+def check(spec: ClusterSpec, context: Context) -> Iterable[Problem]:
+    return check_live(spec, context.parent)
+
+
+def deploy(spec: ClusterSpec, context: Context) -> Deployment:
+    return _GcpCluster(spec, context).deployment()
+
+
+class _GcpCluster:
+    def __init__(self, spec: ClusterSpec, context: Context) -> None:
+        self.spec, self.context, self.settings = spec, context, config.settings(spec)
+        self.cluster = cluster_name(spec.name, *context.identity)
+        self.named: dict[str, Any] = {"cluster_name": self.cluster, "project": self.settings.project}
+        found = (find_machine(spec, context.parent, choice.machine) for choice in choices(spec))
+        self.machines = {machine.name: machine for machine in found if machine}
+        self.images: dict[str, Image] = {}
+
+        apis = ["cloudresourcemanager", "compute", "iam", *([] if self.settings.ssh_from else ["iap"])]
+        apis += ["artifactregistry"] if any(map(names.repository, spec.images(spec.groups))) else []
+        self.services = Services(f"{context.name}-services", self.settings.project, apis, context.options())
+        self.options = context.options(depends_on=[self.services])
+        self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
+        identity = self.settings.identity
+        # Their names are unique in the project, so a second stack with this cluster name fails here.
+        self.accounts = Accounts(
+            f"{context.name}-accounts",
+            AccountsArgs(**self.named, head_account=identity.head_account, worker_account=identity.worker_account),
+            self.options,
+        )
+        self.network = self._network()
+        self.grants = self._grants()
+        self.placements = [
+            gcp.compute.ResourcePolicy(
+                f"{context.name}-placement-{name}",
+                name=names.resource_name(self.cluster, name),
+                project=self.settings.project,
+                region=self.settings.region,
+                group_placement_policy={"collocation": "COLLOCATED"},
+                opts=self.options,
+            )
+            for name, group in spec.groups.items()
+            if group.placement_group
+        ]
+
+    def _network(self) -> Network:
+        wanted = self.settings.network
+        args = NetworkArgs(
+            **self.named,
+            region=self.settings.region,
+            accounts=[self.accounts.head_email, self.accounts.worker_email],
+            cidr=wanted.cidr,
+            private=wanted.private,
+            subnet=wanted.subnet,
+            firewall=wanted.firewall,
+            ssh_from=self.settings.ssh_from,
+        )
+        return Network(f"{self.context.name}-network", args, self.options)
+
+    def _grants(self) -> Grants:
+        spec, wanted = self.spec, self.settings.identity
+        args = GrantsArgs(
+            **self.named,
+            zone=self.settings.zone,
+            head_email=self.accounts.head_email,
+            worker_email=self.accounts.worker_email,
+            subnet=self.network.subnet,
+            own_images=any(group.vm_image is not None for group in spec.workers.values()),
+            placement=any(group.placement_group for group in spec.workers.values()),
+            read_buckets=cast(Any, spec.buckets.read),
+            write_buckets=cast(Any, spec.buckets.write),
+            head_images=spec.images([HEAD]) if wanted.grant_images else (),
+            worker_images=spec.images(spec.workers) if wanted.grant_images else (),
+            head_roles=wanted.roles + wanted.head_roles,
+            worker_roles=wanted.roles + wanted.worker_roles,
+        )
+        return Grants(f"{self.context.name}-grants", args, self.options)
+
+    def _image(self, choice: Choice) -> pulumi.Input[str]:
+        group = self.spec.groups[choice.group]
+        image = group.vm_image
+        if image is None:
+            image = config.default_image(config.equipped(self.machines[choice.machine], group))
+        if not isinstance(image, str) or "/family/" not in image:
+            return image
+        if image not in self.images:
+            args = ImageArgs(family=image, revision=self.settings.image_revision, after=[self.services])
+            self.images[image] = Image(f"{self.context.name}-image-{digest(image, 6)}", args, self.context.options())
+        return self.images[image].image
+
+    def deployment(self) -> Deployment:
+        ids = pulumi.Output.all(
+            subnet=self.network.subnet,
+            head_account=self.accounts.head_email,
+            worker_account=self.accounts.worker_email,
+            public_key=self.secrets.ssh_public_key,
+            images={choice.name: self._image(choice) for choice in choices(self.spec)},
+        ).apply(lambda known: config.ClusterIds(**known))
+        return deploy_with_commands(
+            self.spec,
+            self.context,
+            target=ids.apply(lambda known: config.target_config(self.spec, self.cluster, self.machines, known)),
+            place={"project": self.settings.project, "zone": self.settings.zone},
+            secrets=self.secrets,
+            credentials=provider_settings(self.context.parent, "gcp", PROVIDER_SETTINGS),
+            network=[self.network.subnet, self.settings.network.private],
+            needs=[self.services, self.accounts, self.network, self.grants, *self.placements],
+            tools=tools(through_iap=not self.settings.ssh_from),
+            ids={
+                "network": self.network.network,
+                "subnet": self.network.subnet,
+                "head_service_account": self.accounts.head_email,
+                "worker_service_account": self.accounts.worker_email,
+            },
+        )

@@ -1,0 +1,161 @@
+"""The head's and the workers' service accounts, and what they may do. Every grant is an additive member."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+import pulumi_gcp as gcp
+import pulumi_random
+
+from rayform.component import Component, keyed
+from rayform.gcp import names, policies
+
+Inputs = Sequence[pulumi.Input[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccountsArgs:
+    cluster_name: str
+    project: str
+    head_account: pulumi.Input[str] | None = None
+    """An existing account's email address. It gets the same grants as a new one."""
+    worker_account: pulumi.Input[str] | None = None
+
+
+class Accounts(Component):
+    head_email: pulumi.Output[str]
+    worker_email: pulumi.Output[str]
+
+    def __init__(self, name: str, args: AccountsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("rayform:gcp:Accounts", name, opts)
+
+        def email(kind: str, existing: pulumi.Input[str] | None) -> pulumi.Output[str]:
+            if existing is not None:
+                return pulumi.Output.from_input(existing)
+            account: gcp.serviceaccount.Account = self.child(
+                gcp.serviceaccount.Account,
+                kind,
+                project=args.project,
+                account_id=names.account_id(args.cluster_name, kind),
+                display_name=f"Ray {kind} of {args.cluster_name}",
+            )
+            return account.email
+
+        self.head_email, self.worker_email = email("head", args.head_account), email("worker", args.worker_account)
+        self.publish("head_email", "worker_email")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrantsArgs:
+    cluster_name: str
+    project: str
+    zone: str
+    head_email: pulumi.Input[str]
+    worker_email: pulumi.Input[str]
+    subnet: pulumi.Input[str]
+    """As projects/P/regions/R/subnetworks/NAME."""
+    own_images: bool = False
+    placement: bool = False
+    read_buckets: Inputs = ()
+    write_buckets: Inputs = ()
+    head_images: Sequence[str] = ()
+    """Container images. Those in Artifact Registry get read rights."""
+    worker_images: Sequence[str] = ()
+    head_roles: Inputs = ()
+    worker_roles: Inputs = ()
+
+
+class Grants(Component):
+    def __init__(self, name: str, args: GrantsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("rayform:gcp:Grants", name, opts)
+        self._args = args
+        self._members = {
+            "head": pulumi.Output.concat("serviceAccount:", args.head_email),
+            "worker": pulumi.Output.concat("serviceAccount:", args.worker_email),
+        }
+        self._let_the_head_scale()
+        self._grant_data("head", args.head_images, args.head_roles)
+        self._grant_data("worker", args.worker_images, args.worker_roles)
+        self.publish()
+
+    def _grant(self, kind: Any, who: str, what: str, **inputs: Any) -> None:
+        # Deleting the old member after making an equal one would take the right away.
+        self.child(kind, f"{who}-{what}", options={"delete_before_replace": True}, member=self._members[who], **inputs)
+
+    def _let_the_head_scale(self) -> None:
+        args = self._args
+        # GCP reserves a deleted role's id for weeks, so each life of the stack gets ids of its own.
+        suffix = self.child(pulumi_random.RandomId, "roles", byte_length=3).hex
+
+        def role(what: str, permissions: Sequence[str]) -> Any:
+            return self.child(
+                gcp.projects.IAMCustomRole,
+                what,
+                project=args.project,
+                role_id=pulumi.Output.concat(f"{args.cluster_name}_{what}_".replace("-", "_"), suffix),
+                title=f"Ray {what} of {args.cluster_name}",
+                permissions=list(permissions),
+            ).name
+
+        condition = {
+            "title": "own workers",
+            "expression": policies.workers_only(args.project, args.zone, args.cluster_name),
+        }
+        on_project = gcp.projects.IAMMember
+        self._grant(
+            on_project,
+            "head",
+            "workers",
+            project=args.project,
+            role=role("workers", policies.ON_WORKERS),
+            condition=condition,
+        )
+        listing = role("listing", policies.on_project(args.own_images, args.placement))
+        self._grant(on_project, "head", "listing", project=args.project, role=listing)
+        self._grant(
+            gcp.serviceaccount.IAMMember,
+            "head",
+            "acts-as-worker",
+            service_account_id=pulumi.Output.concat("projects/-/serviceAccounts/", args.worker_email),
+            role="roles/iam.serviceAccountUser",
+        )
+        subnet = pulumi.Output.from_input(args.subnet).apply(lambda path: path.split("/"))
+        self._grant(
+            gcp.compute.SubnetworkIAMMember,
+            "head",
+            "subnet",
+            project=subnet[1],
+            region=subnet[3],
+            subnetwork=subnet[5],
+            role="roles/compute.networkUser",
+        )
+
+    def _grant_data(self, who: str, images: Sequence[str], roles: Inputs) -> None:
+        args = self._args
+        for access, role, paths in [
+            ("read", "objectViewer", args.read_buckets),
+            ("write", "objectUser", args.write_buckets),
+        ]:
+            for key, path in keyed(paths).items():
+                known = pulumi.Output.from_input(path)
+                self._grant(
+                    gcp.storage.BucketIAMMember,
+                    who,
+                    f"{access}-{key}",
+                    bucket=known.apply(policies.bucket_name),
+                    role=f"roles/storage.{role}",
+                    condition=known.apply(policies.prefix_condition),
+                )
+        for project, location, repository in sorted(set(filter(None, map(names.repository, images)))):
+            self._grant(
+                gcp.artifactregistry.RepositoryIamMember,
+                who,
+                f"pull-{project}-{location}-{repository}",
+                project=project,
+                location=location,
+                repository=repository,
+                role="roles/artifactregistry.reader",
+            )
+        for key, extra in keyed(roles).items():
+            self._grant(gcp.projects.IAMMember, who, f"role-{key}", project=args.project, role=extra)

@@ -1,0 +1,56 @@
+"""The head's permissions and IAM conditions, as pure functions."""
+
+import json
+
+from rayform.spec.cluster import normal_bucket_path
+
+ON_WORKERS = (
+    "compute.disks.create",
+    "compute.disks.setLabels",
+    "compute.instances.create",
+    "compute.instances.delete",
+    "compute.instances.get",
+    "compute.instances.setLabels",
+    "compute.instances.setMetadata",
+    "compute.instances.setServiceAccount",
+    "compute.instances.setTags",
+)
+"""Granted under `workers_only`."""
+
+
+def on_project(own_images: bool, placement: bool) -> list[str]:
+    """What an IAM condition cannot narrow by name."""
+    return [
+        "compute.instances.list",
+        "compute.zoneOperations.get",
+        *(["compute.images.useReadOnly"] if own_images else []),
+        *(["compute.resourcePolicies.use"] if placement else []),
+    ]
+
+
+def workers_only(project: str, zone: str, cluster: str) -> str:
+    """Ray names each worker, and so its disk, with this prefix."""
+    return " || ".join(
+        f'resource.name.startsWith("projects/{project}/zones/{zone}/{kind}/ray-{cluster}-worker-")'
+        for kind in ("instances", "disks")
+    )
+
+
+def bucket_name(path: str) -> str:
+    return normal_bucket_path(path).partition("/")[0]
+
+
+def prefix_condition(path: str) -> dict[str, str] | None:
+    bucket, _, prefix = normal_bucket_path(path).partition("/")
+    if not prefix:
+        return None
+    # JSON's string literals are also CEL's.
+    objects, listed = (
+        json.dumps(text, ensure_ascii=False)
+        for text in (f"projects/_/buckets/{bucket}/objects/{prefix}/", f"{prefix}/")
+    )
+    return {
+        "title": "rayform prefix",
+        "expression": f"resource.name.startsWith({objects})"
+        f' || api.getAttribute("storage.googleapis.com/objectListPrefix", "").startsWith({listed})',
+    }

@@ -1,0 +1,287 @@
+"""A fake of the Google APIs that rayform uses. Its instances are real hosts, and it enforces the nodes' IAM."""
+
+import ipaddress
+import itertools
+import json
+import re
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from werkzeug import Request, Response
+
+from tests.rig import gcp_iam, gcp_schema
+from tests.rig.hosts import LAUNCHER, gpu_files
+from tests.rig.serving import serve
+
+DEPLOYER = "deployer"
+"""A token is simply the name of its account."""
+_COMPUTE = "https://www.googleapis.com/compute/v1/"
+_SERVICES = ("compute", "iam", "cloudresourcemanager", "serviceusage", "storage", "artifactregistry", "openidconnect")
+
+
+@dataclass(frozen=True)
+class Call:
+    account: str
+    action: str
+    path: str
+    body: dict
+
+
+class ApiError(Exception):
+    def __init__(self, status, message):
+        self.answer = Response(json.dumps({"error": {"code": status, "message": message, "errors": []}}), status)
+
+
+class GcpCloud:
+    def __init__(self, hosts, https):
+        self.hosts = hosts
+        self.store, self.policies, self.enabled = {}, {}, set()
+        self.calls, self.faults, self.rejected, self.deleted_in_use = [], [], [], []
+        self.page_size = 500
+        self.image_serial = 1
+        self.files = lambda instance: {}
+        self._operations, self._numbers, self._lock = {}, itertools.count(2), threading.RLock()
+        for service in _SERVICES:
+            https.route(f"{service}.googleapis.com", self._answer)
+        serve(self._metadata, 80)
+        hosts.names["metadata.google.internal"] = LAUNCHER
+        authority = hosts.folder / "authority.pem"
+        authority.write_text(https.certificate)
+        trust = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "HTTPLIB2_CA_CERTS")
+        metadata = {"GCE_METADATA_HOST": LAUNCHER, "GCE_METADATA_IP": LAUNCHER}
+        self.environment = dict.fromkeys(trust, str(authority)) | metadata | {"GOOGLE_OAUTH_ACCESS_TOKEN": DEPLOYER}
+        hosts.environment |= dict.fromkeys(trust, "/etc/ssl/certs/ca-certificates.crt") | metadata
+
+    def instances(self, cluster=None):
+        with self._lock:
+            found = [each for path, each in self.store.items() if "/instances/" in path]
+        return [each for each in found if cluster in (None, each["labels"].get("ray-cluster-name"))]
+
+    def inventory(self):
+        """Every resource and grant. Deleted roles stay in the store, as their ids stay reserved."""
+        grants = {
+            (place, binding["role"], member)
+            for place, policy in self.policies.items()
+            for binding in policy.get("bindings", [])
+            for member in binding.get("members", [])
+        }
+        return {path for path, each in self.store.items() if not each.get("deleted")} | grants
+
+    def stop(self, instance):
+        instance["status"] = "TERMINATED"
+        self.hosts.halt(instance["name"])
+
+    def delete(self, instance):
+        with self._lock:
+            del self.store[instance["selfLink"].removeprefix(_COMPUTE)]
+            self.hosts.halt(instance["name"])
+
+    @contextmanager
+    def failing(self, fault):
+        """`fault` takes a Call, and may raise ApiError or return the error of a failed operation."""
+        self.faults.append(fault)
+        try:
+            yield
+        finally:
+            self.faults.remove(fault)
+
+    @Request.application
+    def _metadata(self, request):
+        own = [each for each in self.instances() if each["networkInterfaces"][0]["networkIP"] == request.remote_addr]
+        if not own:
+            return Response(status=404)
+        account = own[0]["serviceAccounts"][0]["email"]
+        answers = {
+            "token": {"access_token": account, "expires_in": 3600},
+            "project-id": own[0]["selfLink"].split("/")[6],
+        }
+        answer = answers.get(request.path.split("/")[-1], {"email": account, "scopes": []})
+        text, kind = (answer, "text/plain") if isinstance(answer, str) else (json.dumps(answer), "application/json")
+        status = 404 if "universe" in request.path else 200
+        return Response(text, status, {"Metadata-Flavor": "Google"}, content_type=kind)
+
+    @Request.application
+    def _answer(self, request):
+        service, account = request.host.split(".")[0], request.headers.get("Authorization", "").removeprefix("Bearer ")
+        path = re.sub(r"^/(compute/|storage/)?v\d\w*/", "", request.path)
+        body = json.loads(request.get_data() or "{}")
+        method = gcp_schema.find_method(request.method, path)[0] if service == "compute" else None
+        call = Call(account, method["id"] if method else f"{service} {request.method}", path, body)
+        self.calls.append(call)
+        try:
+            failure = next(filter(None, (fault(call) for fault in list(self.faults))), None)
+            with self._lock:
+                if service == "compute":
+                    self._admit(call, method, request.args)
+                    answer = self._operation(path, {"error": failure}) if failure else self._compute(call, request)
+                else:
+                    answer = self._other(service, request.method, path, body)
+            return Response(json.dumps(answer), content_type="application/json")
+        except ApiError as error:
+            return error.answer
+
+    def _admit(self, call, method, query):
+        errors = gcp_schema.request_errors(method, query, call.body) if method else ["no such method"]
+        if errors:
+            self.rejected.append((call.action, call.path, errors))
+            raise ApiError(400, "; ".join(errors))
+        for permission, resource in gcp_iam.needed(call.action, call.path, call.body) * (call.account != DEPLOYER):
+            if not gcp_iam.allowed(self, call.account, permission, resource):
+                self.rejected.append((call.account, permission, resource))
+                raise ApiError(403, f"Required '{permission}' permission for '{resource}'")
+
+    def _get(self, path):
+        if path not in self.store:
+            raise ApiError(404, f"The resource '{path}' was not found")
+        return self.store[path]
+
+    def _policy(self, place, new=None):
+        if new is not None:
+            self.policies[place] = new
+        return self.policies.get(place, {}) | {"etag": "BwE="}
+
+    def _operation(self, path, more=None):
+        scope = re.match(r"projects/[^/]+/(global|\w+/[^/]+)", path)[0]
+        name = f"operation-{next(self._numbers)}"
+        place = {scope.split("/")[2].removesuffix("s"): _COMPUTE + scope} if "global" not in scope else {}
+        self._operations[name] = {
+            "name": name,
+            "status": "DONE",
+            "targetLink": _COMPUTE + path,
+            **place,
+            **(more or {}),
+        }
+        return self._operations[name]
+
+    def _compute(self, call, request):
+        collection, verb = call.action.split(".")[1:]
+        path, body, parent = call.path, call.body, call.path.rpartition("/")[0]
+        if collection.endswith("Operations"):
+            return self._operations[path.split("/operations/")[1].split("/")[0]]
+        if verb in ("getIamPolicy", "setIamPolicy"):
+            return self._policy(parent, body.get("policy"))
+        if collection == "projects":
+            return {"name": path.split("/")[1], "quotas": []}
+        if verb == "getFromFamily":
+            return {"name": f"{path.split('/')[-1]}-v{self.image_serial}", "selfLink": _COMPUTE + path}
+        if collection == "machineTypes":
+            return {}
+        if verb == "list":
+            return self._list(path, request.args)
+        if verb == "get":
+            return self._get(path)
+        if verb == "insert":
+            path = self._insert(path, body)
+        elif verb == "delete":
+            self._delete(path)
+        else:
+            path = path if verb in ("patch", "update") else parent
+            self._get(path).update(body)
+        return self._operation(path)
+
+    def _insert(self, collection, body):
+        path = f"{collection}/{body['name']}"
+        if path in self.store:
+            raise ApiError(409, f"The resource '{path}' already exists")
+        added = {
+            "selfLink": _COMPUTE + path,
+            "id": str(next(self._numbers)),
+            "labelFingerprint": "AA==",
+            "fingerprint": "AA==",
+        }
+        self.store[path] = body | added
+        if "network" in body:
+            self.store[path]["network"] = _COMPUTE + body["network"][body["network"].index("projects/") :]
+        if "/instances/" in path:
+            self._boot(self.store[path])
+        return path
+
+    def _delete(self, path):
+        resource = self._get(path)
+        if "/instances/" in path:
+            return self.delete(resource)
+        self.deleted_in_use += [(path, each["name"]) for each in self.instances() if path in json.dumps(each)]
+        del self.store[path]
+        return None
+
+    def _list(self, collection, query):
+        expression = query.get("filter", "")
+        labels, statuses = (
+            dict(re.findall(r"labels\.([\w-]+) = ([\w-]+)", expression)),
+            re.findall(r"status = (\w+)", expression),
+        )
+        items = [
+            each
+            for path, each in sorted(self.store.items())
+            if path.startswith(collection) and path > query.get("pageToken", "")
+            if labels.items() <= each.get("labels", {}).items()
+            and each.get("status") in (statuses or [each.get("status")])
+        ]
+        page = items[: self.page_size]
+        more = {"nextPageToken": page[-1]["selfLink"].removeprefix(_COMPUTE)} if len(items) > len(page) else {}
+        return ({"items": page} if page else {}) | more
+
+    def _boot(self, instance):
+        interface, account = instance["networkInterfaces"][0], instance["serviceAccounts"][0]["email"]
+        subnet = self._get(interface["subnetwork"])
+        interface["networkIP"] = str(ipaddress.ip_network(subnet["ipCidrRange"])[next(self._numbers)])
+        for access in interface.get("accessConfigs", []):
+            access["natIP"] = "10.200." + interface["networkIP"].split(".", 2)[2]
+        instance["status"] = "RUNNING"
+        allowed = [
+            (source, next(iter(allow.get("ports") or ()), None))
+            for rule in self.store.values()
+            if account in (rule.get("targetServiceAccounts") or ())
+            for allow in rule.get("allowed") or ()
+            for source in rule.get("sourceRanges") or [subnet["ipCidrRange"]]
+        ]
+        key = next(item["value"] for item in instance["metadata"]["items"] if item["key"] == "ssh-keys")
+        gpus = sum(each["acceleratorCount"] for each in instance.get("guestAccelerators", []))
+        public = interface.get("accessConfigs", [{}])[0].get("natIP")
+        files = gpu_files(gpus) | self.files(instance)
+        self.hosts.boot(instance["name"], interface["networkIP"], key.removeprefix("ubuntu:"), allowed, public, files)
+
+    def _other(self, service, verb, path, body):
+        path, _, action = re.sub(r"^projects/[^/]+/(serviceAccounts/)", r"\1", path).partition(":")
+        if action.endswith("IamPolicy") or path.endswith("/iam"):
+            return self._policy(path.removesuffix("/iam"), body if verb == "PUT" else body.get("policy"))
+        if service == "openidconnect":
+            return {"email": DEPLOYER}
+        if service == "cloudresourcemanager":
+            return {"projectId": path.split("/")[1], "projectNumber": "1", "lifecycleState": "ACTIVE"}
+        if service == "serviceusage":
+            return self._service_usage(path, action, body)
+        if verb == "POST":
+            return self._create_in_iam(path, body)
+        if verb == "PATCH":
+            self._get(path).update(body)
+        if verb == "DELETE" and "/roles/" in path:
+            self._get(path)["deleted"] = True
+        elif verb == "DELETE":
+            return self.store.pop(path) and {}
+        return self._get(path)
+
+    def _service_usage(self, path, action, body):
+        project = "/".join(path.split("/")[:2])
+        if action == "disable":
+            self.enabled.discard(path.split("/")[-1])
+        elif action:
+            self.enabled.update(body.get("serviceIds") or [path.split("/")[-1]])
+        else:
+            return {"services": [{"name": f"{project}/services/{each}", "state": "ENABLED"} for each in self.enabled]}
+        return {"name": "operations/noop.DONE_OPERATION", "done": True}
+
+    def _create_in_iam(self, collection, body):
+        project = collection.split("/")[1]
+        if "roleId" in body:
+            path = f"{collection}/{body['roleId']}"
+            resource = body["role"] | {"name": path}
+        else:
+            email = f"{body['accountId']}@{project}.iam.gserviceaccount.com"
+            path = f"serviceAccounts/{email}"
+            resource = body["serviceAccount"] | {"name": f"{collection}/{email}", "email": email, "projectId": project}
+        if path in self.store:
+            raise ApiError(409, f"{path} already exists")
+        self.store[path] = resource
+        return resource
