@@ -7,3 +7,4 @@ head:
   disk_gb: 30
 workers:
   cpu: {machine: m6i.large, max: 2, disk_gb: 30}
+shutdown: {idle: 30m, after: 12h}   # the next `pulumi up` starts it again

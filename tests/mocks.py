@@ -40,6 +40,7 @@ class Cloud(pulumi.runtime.Mocks):
         outputs = {"arn": f"arn:aws:iam::{ACCOUNT}:{kind}/{args.name}", "latestVersion": 7} | {
             "PrivateKey": {"publicKeyOpenssh": "ssh-ed25519 PUBLIC\n", "privateKeyOpenssh": "THE-PRIVATE-KEY"},
             "RandomPassword": {"result": "THE-TOKEN"},
+            "LocalTeardown": {"auth_token": "THE-TOKEN", "revision": "1"},
             "RandomId": {"hex": "abc123"},
             "Account": {"email": f"{args.inputs.get('accountId')}@my-project.iam.gserviceaccount.com"},
             "Command": {"stdout": f"stdout of {args.name}"},
@@ -54,6 +55,7 @@ class Cloud(pulumi.runtime.Mocks):
             return self.answers[name](given)
         return {
             "getCallerIdentity": lambda: {"accountId": ACCOUNT},
+            "run": dict,
             "getMachineTypes": lambda: {"machineTypes": []},
             "getImage": lambda: {"name": f"{given['family']}-v1"},
             "getSubnetwork": lambda: {

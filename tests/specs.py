@@ -4,7 +4,7 @@ import pytest
 
 from rayform.checks import checked_spec
 from rayform.project import Project
-from rayform.render.config import ray_config
+from rayform.render.config import example_config
 from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
 from rayform.targets import config_module
@@ -37,7 +37,7 @@ def spec_of(source=AWS, **changes):
 
 def config_of(source=AWS, root=REPOSITORY, **changes):
     spec, contents = checked(source, changes, root)
-    return ray_config(spec, "train-dev", config_module(spec.target).example(spec, "train-dev"), contents, "2.61.0")
+    return example_config(spec, "train-dev", config_module(spec.target).example(spec, "train-dev"), contents, "2.61.0")
 
 
 def problems_of(source=AWS, root=REPOSITORY, **changes):

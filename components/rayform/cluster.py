@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +32,9 @@ class RayCluster(pulumi.ComponentResource):
     def __init__(self, name: str, spec: SpecSource, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("rayform:index:RayCluster", name, None, opts)
         config = pulumi.Config("rayform")
-        context = Context(self, name, (pulumi.get_stack(), pulumi.get_project(), name))
 
         def check(spec: ClusterSpec) -> Iterator[Problem]:
-            yield from deploy_module(spec.target).check(spec, context)
+            yield from deploy_module(spec.target).check(spec, self)
             for index, secret in enumerate(spec.software.secrets):
                 if config.get_secret(secret) is None:
                     mend = f"run `pulumi config set --secret rayform:{secret}`"
@@ -48,10 +46,10 @@ class RayCluster(pulumi.ComponentResource):
             # Pulumi prints a RunError with no traceback.
             raise pulumi.RunError(str(error)) from None
         secrets = {secret: config.require_secret(secret) for secret in checked.software.secrets}
-        context = replace(context, contents=contents, node_secrets=secrets)
-        deployment = deploy_module(checked.target).deploy(checked, context)
+        cluster = cluster_name(checked.name, pulumi.get_stack(), pulumi.get_project(), name)
+        deployment = deploy_module(checked.target).deploy(Context(self, name, cluster, checked, contents, secrets))
 
-        self.cluster_name = pulumi.Output.from_input(cluster_name(checked.name, *context.identity))
+        self.cluster_name = pulumi.Output.from_input(cluster)
         self.ray_cluster_yaml = deployment.ray_cluster_yaml
         self.head_address = deployment.head_address
         self.auth_token = deployment.auth_token

@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
 if TYPE_CHECKING:
+    import pulumi
+
     from rayform.deployment import Context, Deployment
     from rayform.launch.fleet import Fleet
     from rayform.launch.request import Request, Secrets
@@ -24,10 +26,10 @@ class ConfigModule(Protocol):
 
 
 class DeployModule(Protocol):
-    def check(self, spec: "ClusterSpec", context: "Context") -> Iterable["Problem"]:
+    def check(self, spec: "ClusterSpec", parent: "pulumi.Resource") -> Iterable["Problem"]:
         """Every mistake, with the cloud's help."""
 
-    def deploy(self, spec: "ClusterSpec", context: "Context") -> "Deployment": ...
+    def deploy(self, context: "Context") -> "Deployment": ...
 
 
 def config_module(target: str) -> ConfigModule:

@@ -48,13 +48,13 @@ def test_teardown_is_its_own_resource_between_the_network_and_ray_up(cloud):
     assert "delete" not in up.inputs
     assert [each._name for each in up.options.depends_on] == ["ray-teardown"]
     needs = {each._name for each in teardown.options.depends_on}
-    assert needs == {"ray-key", "ray-network", "ray-identity", "ray-nodes-head", "ray-nodes-cpu"}
+    assert needs == {"ray-gate", "ray-key", "ray-network", "ray-identity", "ray-nodes-head", "ray-nodes-cpu"}
     assert teardown.options.delete_before_replace
 
 
 def test_launch_false_keeps_the_teardown_only(cloud):
     assert "head_address" not in deploy(cloud, launch=False)
-    assert list(cloud.inputs("Command")) == ["ray-teardown"]
+    assert list(cloud.inputs("Command")) == ["ray-gate", "ray-teardown"]
 
 
 def test_ids_of_the_callers_resources_may_be_outputs(cloud):

@@ -58,6 +58,19 @@ def test_the_heads_role_covered_its_calls_and_reaches_no_further(gcp, stack):
     assert not gcp_iam.allowed(gcp, head, "iam.serviceAccounts.actAs", f"serviceAccounts/{head}")
 
 
+@pytest.mark.extended
+def test_a_changed_group_is_replaced_under_a_running_head(gcp, stack):
+    def names():
+        return {each["labels"]["ray-node-type"]: each["name"] for each in gcp.instances(stack.name)}
+
+    before, workers = names(), {"t4": {"min": 2, "max": 2, "disk_gb": 200}}
+    stack.project.configure(overrides={"workers": workers, "gcp": {"labels": {"team": "ml"}}, "launch_timeout": "5m"})
+    assert "(groups: t4)" in stack.project.up()
+    assert names()["head"] == before["head"]
+    nodes = [(each["disks"][0]["initializeParams"]["diskSizeGb"], each["labels"]["team"]) for each in gcp.instances()]
+    assert sorted(nodes) == [(100, "ml"), (200, "ml"), (200, "ml")]
+
+
 def test_credentials_for_another_project_are_refused(gcp, stack):
     output = stack.project.destroy(fails=True, GOOGLE_OAUTH_ACCESS_TOKEN="stranger")
     assert "could not list the nodes in the GCP project my-project" in output

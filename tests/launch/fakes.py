@@ -33,6 +33,9 @@ class FakeFleet(Fleet):
         self.terminated.append([each.id for each in nodes])
         self.present = [each for each in self.present if each not in nodes]
 
+    def tag(self, nodes, tags):
+        raise NotImplementedError
+
     def run(self, node, command, timeout):
         if self.status is None:
             return subprocess.CompletedProcess(command, 255, "", "connection refused")

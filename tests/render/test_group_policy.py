@@ -32,7 +32,7 @@ def test_a_group_with_working_nodes_bears_two_failures_and_keeps_its_nodes():
         limits.append(policy.limits(5, 9, {"only": 4}, {"only": 1}, now=1)["only"])
     assert limits == [(5, 9), (5, 9), (4, 4)]
     policy.observe({"a new node"})
-    assert (policy.trouble, policy.paused(2)) == (None, False)
+    assert (policy.trouble(2), policy.paused(2)) == (None, False)
 
 
 COUNTS = st.dictionaries(st.sampled_from(TYPES), st.integers(0, 9))

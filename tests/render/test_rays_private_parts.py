@@ -1,9 +1,10 @@
-"""The head's supervisor reads the autoscaler's log. These fail when Ray rewords it."""
+"""The head's supervisor relies on these. They fail when Ray changes them."""
 
 import inspect
 
 from ray.autoscaler.v2.instance_manager import node_provider
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
+from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
 from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEvent
 
 from rayform.render.node import autoscaler_log
@@ -20,3 +21,9 @@ def test_a_refused_launch():
     template = "Failed to launch {} nodes of type {}: {}"
     assert template in inspect.getsource(node_provider)
     assert autoscaler_log.REFUSED.search(template.format(2, "gpu", "why"))["reason"] == "why"
+
+
+def test_a_restarted_autoscaler_numbers_its_reports_from_its_storage():
+    storage = InMemoryStorage()
+    storage._version = 41
+    assert storage.update("table", "key", "value").version == 42

@@ -44,6 +44,7 @@ class AwsCloud:
         self.hosts = hosts
         self.calls = []
         self.public_images = set()
+        self.page_size = 1000
         self.faults = []
         """Functions from a Call to the answer that replaces moto's, or to None."""
         self.deleted_in_use = []
@@ -106,6 +107,8 @@ class AwsCloud:
         if call.action == "RunInstances":
             # moto launches MinCount, where EC2 launches up to MaxCount.
             body = urlencode(parameters | {"MinCount": parameters["MaxCount"]}).encode()
+        if call.action == "DescribeInstances" and "MaxResults" in parameters:
+            body = urlencode(parameters | {"MaxResults": self.page_size}).encode()
         environ = request.environ | {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
         if call.action == "DescribeInstanceTypes" and len(parameters) == 2:
             return self._all_instance_types(environ)
@@ -116,6 +119,9 @@ class AwsCloud:
                 self._keep_template_tags_out_of_its_data()
             if call.action == "TerminateInstances":
                 self._shut_down_slowly(parameters.values())
+            if call.action.endswith("SecurityGroupIngress"):
+                for instance in (each for each in self.instances() if each.id in self.hosts):
+                    self.hosts.allow(instance.id, self._ingress(instance))
             if call.action in ("RunInstances", "StartInstances", "StopInstances", "TerminateInstances"):
                 self._match_hosts()
         return answer
@@ -213,6 +219,18 @@ class AwsCloud:
         ]
         found = {each for listing, path in listings for each in jmespath.search(path, listing()) or ()}
         return found | set(self._placement_groups)
+
+    def add_props(self, cluster, count=1, **more):
+        """Instances with a cluster's tags and no host."""
+        listed = [{"Key": "ray-cluster-name", "Value": cluster}, {"Key": "ray-node-type", "Value": "worker"}]
+        answer = self.client("ec2").run_instances(
+            ImageId="ami-12c6146b",
+            MinCount=count,
+            MaxCount=count,
+            TagSpecifications=[{"ResourceType": "instance", "Tags": listed}],
+            **more,
+        )
+        return [each["InstanceId"] for each in answer["Instances"]]
 
     @contextmanager
     def failing(self, fault):

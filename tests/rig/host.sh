@@ -35,9 +35,9 @@ mount -t sysfs -o ro sysfs sys
 
 while read -r source target; do
     mkdir -p ".$target"
-    mount --bind -o ro "$source" ".$target"
+    mount --bind -o "$([[ $target == /opt/cache ]] && echo rw || echo ro)" "$source" ".$target"
 done <"$folder/mounts"
-rm -rf usr/bin/docker* usr/bin/nvidia-smi etc/apt/sources.list* etc/apt/apt.conf.d etc/pip.conf etc/uv
+rm -rf .dockerenv usr/bin/docker* usr/bin/nvidia-smi etc/apt/sources.list* etc/apt/apt.conf.d etc/pip.conf etc/uv
 mkdir etc/apt/apt.conf.d
 cp -RP "$folder"/files/. .
 

@@ -38,6 +38,15 @@ class Hosts:
         # Stands in for the build that uv would download.
         self.mounts = {python: f"/opt/pythons/cpython-{version}-linux-{os.uname().machine}-gnu"}
         self.mounts[DOWNLOADS / "docker"] = "/opt/docker"
+        # The hosts share one unpacked and compiled copy of each package, which saves most of their CPU time.
+        (folder / "cache").mkdir()
+        (folder / "cache").chmod(0o777)
+        self.mounts[folder / "cache"] = "/opt/cache"
+        self.caching = {
+            "UV_CACHE_DIR": "/opt/cache/uv",
+            "UV_LINK_MODE": "symlink",
+            "PYTHONPYCACHEPREFIX": "/opt/cache/pyc",
+        }
         self.names = {}
         self.files = {f"usr/local/bin/{path.name}": path.read_text() for path in (HERE / "host_bin").iterdir()}
         self.environment = {
@@ -57,7 +66,7 @@ class Hosts:
         """`allowed` holds (CIDR, TCP port or None for everything) pairs."""
         folder = self.folder / name
         (folder / "disk").mkdir(parents=True)
-        environment = " ".join(f"{key}={value}" for key, value in self.environment.items())
+        environment = " ".join(f"{key}={value}" for key, value in (self.environment | self.caching).items())
         contents = {
             "home/ubuntu/.ssh/authorized_keys": public_key,
             "etc/ssh/rig_host_key": (self.folder / "host_key").read_text(),
@@ -72,10 +81,7 @@ class Hosts:
             target.chmod(0o755 if text.startswith("#!") else 0o644)
         (folder / "mounts").write_text("".join(f"{source} {target}\n" for source, target in self.mounts.items()))
         (folder / "hosts").write_text("".join(f"{where} {host}\n" for host, where in self.names.items()))
-        rules = [f"ip saddr {cidr} {f'tcp dport {port}' if port else ''} accept" for cidr, port in allowed]
-        rules = ["iif lo accept", "ct state established,related accept", *rules]
-        chain = "".join(f"{rule};\n" for rule in ["type filter hook input priority 0", "policy drop", *rules])
-        (folder / "firewall.nft").write_text(f"table ip cloud {{\nchain input {{\n{chain}}}\n}}\n")
+        (folder / "firewall.nft").write_text(_firewall(allowed))
 
         addresses = [f"{address}/16", *([f"{public_address}/32"] if public_address else [])]
         unshare = ["unshare", "--net", "--pid", "--mount", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"]
@@ -103,6 +109,12 @@ class Hosts:
         (folder / "pid").write_text(str(psutil.Process(process.pid).children()[0].pid))
         self._processes[name] = process, link
 
+    def allow(self, name, allowed):
+        pid = (self.folder / name / "pid").read_text()
+        subprocess.run(
+            ["nsenter", "--target", pid, "--net", "nft", "-f", "-"], input=_firewall(allowed), text=True, check=True
+        )
+
     def halt(self, name):
         if entry := self._processes.pop(name, None):
             process, link = entry
@@ -124,6 +136,12 @@ class Hosts:
         for cgroup in sorted(Path("/sys/fs/cgroup").glob("**/rig-*/**"), reverse=True):
             with contextlib.suppress(OSError):  # in use by a rig that runs beside this one
                 cgroup.rmdir()
+
+
+def _firewall(allowed):
+    rules = ["type filter hook input priority 0", "policy drop", "iif lo accept", "ct state established,related accept"]
+    rules += [f"ip saddr {cidr} {f'tcp dport {port}' if port else ''} accept" for cidr, port in allowed]
+    return "flush ruleset\ntable ip cloud {\nchain input {\n" + "".join(f"{rule};\n" for rule in rules) + "}\n}\n"
 
 
 def _wait(condition):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -125,6 +126,17 @@ class Project:
 
     def up(self, *arguments, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *arguments, **options)
+
+    def preview(self, *arguments, **options):
+        return self.pulumi("preview", *arguments, **options)
+
+    def start_up(self):
+        return self.start(find_pulumi(), "up", "--yes", "--skip-preview", "--non-interactive")
+
+    def destroy_nodes(self, **options):
+        """Destroys the cluster and keeps the network and the roles, which are slow to make."""
+        (teardown,) = re.findall(r"urn:\S+::ray-teardown", self.pulumi("stack", "--show-urns"))
+        return self.pulumi("destroy", "--yes", "--skip-preview", "--target", teardown, "--target-dependents", **options)
 
     def destroy(self, **options):
         return self.pulumi("destroy", "--yes", "--skip-preview", **options)

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import tarfile
+import uuid
 from pathlib import Path
 
 import flask
@@ -72,6 +73,17 @@ class Registry:
         return {"mediaType": "application/vnd.docker.image.rootfs.diff.tar.gzip", "digest": digest, "size": size}
 
     def _base_layer(self):
+        """Kept between runs, for as long as its recipe and its wheels are the same."""
+        recipe = Path(__file__).read_bytes() + (DOWNLOADS / "wheels.done").read_bytes()
+        kept = DOWNLOADS / f"image-{hashlib.sha256(recipe).hexdigest()[:12]}.tar"
+        if not kept.exists():
+            self._build_base()
+            for old in DOWNLOADS.glob("image-*.tar"):
+                old.unlink(missing_ok=True)
+            Path(shutil.move(self._folder / "base.tar", DOWNLOADS / f"draft-{uuid.uuid4()}")).rename(kept)
+        return self._store(Path(shutil.copy(kept, self._folder)))
+
+    def _build_base(self):
         root = self._folder / "root"
         for folder in ("usr/bin", "etc", "root", "home/ray", "tmp"):
             (root / folder).mkdir(parents=True)
@@ -102,12 +114,14 @@ class Registry:
             "--python",
             python / "bin/python",
         ]
-        subprocess.run([uv.find_uv_bin(), *install, "--find-links", DOWNLOADS / "wheels", "ray[default]"], check=True)
+        subprocess.run(
+            [uv.find_uv_bin(), *install, "--find-links", DOWNLOADS / "wheels", "--compile-bytecode", "ray[default]"],
+            check=True,
+        )
         (python / "bin/ray").write_text('#!/bin/sh\nexec python -m ray.scripts.scripts "$@"\n')
         subprocess.run(["chown", "-R", "1000:1000", python, root / "home/ray"], check=True)
         subprocess.run(["tar", "-cf", self._folder / "base.tar", "--numeric-owner", "-C", root, "."], check=True)
         shutil.rmtree(root)
-        return self._store(self._folder / "base.tar")
 
     def _require_login(self):
         login = flask.request.authorization

@@ -8,8 +8,8 @@ from typing import Any
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
 from rayform.render.machines import check_machines
-from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices
-from rayform.render.names import digest, workspace_path
+from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices, ssh_auth
+from rayform.render.names import digest
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
 
 FindMachine = Callable[[str], Machine | None]
@@ -80,17 +80,18 @@ def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterat
             yield Problem((*key, "disk_gb"), f"is too small for the GPU image; use {GPU_IMAGE_GB} or more")
 
 
+def auth(aws: AwsSettings, cluster: str) -> dict[str, Any]:
+    proxy = (
+        f"aws ssm start-session --region {aws.region} --target %h"
+        " --document-name AWS-StartSSHSession --parameters portNumber=%p"
+    )
+    return ssh_auth(cluster, aws.ssh_user, None if aws.ssh_from else proxy)
+
+
 def target_config(
     spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: Mapping[str, NodeIds], public: bool
 ) -> TargetConfig:
     aws = settings(spec)
-    auth: dict[str, Any] = {"ssh_user": aws.ssh_user, "ssh_private_key": f"{workspace_path(cluster)}/ssh_key"}
-    if not aws.ssh_from:
-        auth["ssh_proxy_command"] = (
-            f"aws ssm start-session --region {aws.region} --target %h"
-            " --document-name AWS-StartSSHSession --parameters portNumber=%p"
-        )
-        auth["ssh_proxy_use_node_id"] = True
     return TargetConfig(
         provider={
             "type": "aws",
@@ -99,7 +100,8 @@ def target_config(
             "cache_stopped_nodes": False,
             "use_internal_ips": not (aws.ssh_from and public),
         },
-        auth=auth,
+        auth=auth(aws, cluster),
+        tags=aws.tags,
         node_types=[
             NodeType(
                 choice.name,

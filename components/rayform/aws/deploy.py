@@ -14,41 +14,46 @@ from rayform.aws.lookups import check_live, region_of
 from rayform.aws.network import Network, NetworkArgs, Subnet
 from rayform.aws.templates import NodeTemplate, NodeTemplateArgs
 from rayform.aws.tools import tools
-from rayform.cluster_secrets import ClusterSecrets
-from rayform.commands import deploy_with_commands, provider_settings
+from rayform.commands import Launcher, provider_settings
 from rayform.deployment import Context, Deployment
 from rayform.render.model import Choice, Machine, TargetConfig, choices
-from rayform.render.names import cluster_name
 from rayform.spec import HEAD, ClusterSpec, Problem
 
 
-def check(spec: ClusterSpec, context: Context) -> Iterable[Problem]:
-    return check_live(spec, region_of(config.settings(spec).region, context.parent))
+def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
+    return check_live(spec, region_of(config.settings(spec).region, parent))
 
 
-def deploy(spec: ClusterSpec, context: Context) -> Deployment:
-    return _AwsCluster(spec, context).deployment()
+def deploy(context: Context) -> Deployment:
+    return _AwsCluster(context).deployment()
 
 
 class _AwsCluster:
-    def __init__(self, spec: ClusterSpec, context: Context) -> None:
-        self.spec, self.context, self.settings = spec, context, config.settings(spec)
-        self.cluster = cluster_name(spec.name, *context.identity)
+    def __init__(self, context: Context) -> None:
+        spec = context.spec
+        self.spec, self.context, self.cluster, self.settings = spec, context, context.cluster, config.settings(spec)
         self.region = region_of(self.settings.region, context.parent)
         self.tags = {**self.settings.tags, "ray-cluster-name": self.cluster}
         self.choices = list(choices(spec))
         self.machines = {m.name: m for m in (self.region.machine(c.machine) for c in self.choices) if m}
         self.images: dict[str, Image] = {}
 
-        self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
+        account = aws.get_caller_identity_output(opts=pulumi.InvokeOptions(parent=context.parent)).account_id
+        self.launcher = Launcher(
+            context,
+            place={"account": account, "region": self.region.name},
+            auth=config.auth(self.settings, self.cluster),
+            credentials=provider_settings(context.parent, "aws", PROVIDER_SETTINGS),
+        )
+        self.options = context.options(depends_on=[self.launcher.gate])
         # Its name is unique in the region, so a second stack with this cluster name fails here.
         self.key = aws.ec2.KeyPair(
             f"{context.name}-key",
             region=self.region.name,
             key_name=self.cluster,
-            public_key=self.secrets.ssh_public_key,
+            public_key=self.launcher.secrets.ssh_public_key,
             tags=self.tags,
-            opts=context.options(),
+            opts=self.options,
         )
         self.network = self._network()
         self.placement_groups = {
@@ -58,7 +63,7 @@ class _AwsCluster:
                 name=f"{self.cluster}-{name}",
                 strategy="cluster",
                 tags=self.tags,
-                opts=context.options(),
+                opts=self.options,
             )
             for name, group in spec.groups.items()
             if group.placement_group
@@ -80,7 +85,7 @@ class _AwsCluster:
             ssh_from=self.settings.ssh_from,
             tags=self.tags,
         )
-        return Network(f"{self.context.name}-network", args, self.context.options())
+        return Network(f"{self.context.name}-network", args, self.options)
 
     def _identity(self) -> Identity:
         wanted, workers = self.settings.identity, self.spec.workers.values()
@@ -97,6 +102,7 @@ class _AwsCluster:
             reservations=[group.capacity_reservation for group in workers if group.capacity_reservation],
             head_images=self.spec.images([HEAD]),
             worker_images=self.spec.images(self.spec.workers),
+            shutdown=bool(self.spec.shutdown.idle or self.spec.shutdown.after),
             session_manager=not self.settings.ssh_from,
             read_buckets=self.spec.buckets.read,
             write_buckets=self.spec.buckets.write,
@@ -107,7 +113,7 @@ class _AwsCluster:
             worker_profile=wanted.worker_profile,
             tags=self.tags,
         )
-        return Identity(f"{self.context.name}-identity", args, self.context.options())
+        return Identity(f"{self.context.name}-identity", args, self.options)
 
     def _default_image(self, machine: Machine) -> Image:
         kind = f"{machine.architecture}-{'gpu' if machine.gpus else 'cpu'}"
@@ -118,7 +124,7 @@ class _AwsCluster:
                 gpu=machine.gpus > 0,
                 revision=self.settings.image_revision,
             )
-            self.images[kind] = Image(f"{self.context.name}-image-{kind}", args, self.context.options())
+            self.images[kind] = Image(f"{self.context.name}-image-{kind}", args, self.options)
         return self.images[kind]
 
     def _node_type(self, choice: Choice) -> pulumi.Output[config.NodeIds]:
@@ -146,7 +152,7 @@ class _AwsCluster:
             tags=self.settings.tags,
             **shared,
         )
-        template = NodeTemplate(f"{self.context.name}-nodes-{choice.name}", args, self.context.options())
+        template = NodeTemplate(f"{self.context.name}-nodes-{choice.name}", args, self.options)
         self.templates[choice.name] = template
         placement = self.placement_groups.get(choice.group)
         # A cluster placement group lives in one zone, which must suit all of the group's machines.
@@ -166,16 +172,9 @@ class _AwsCluster:
             public = all(subnet.public for subnet in known[1])
             return config.target_config(self.spec, self.cluster, self.machines, known[0], public)
 
-        parent = self.context.parent
-        account = aws.get_caller_identity_output(opts=pulumi.InvokeOptions(parent=parent)).account_id
-        return deploy_with_commands(
-            self.spec,
-            self.context,
+        return self.launcher.deploy(
             target=pulumi.Output.all(self.node_ids, self.network.subnets).apply(target),
-            place={"account": account, "region": self.region.name},
-            secrets=self.secrets,
-            credentials=provider_settings(parent, "aws", PROVIDER_SETTINGS),
-            network=[self.network.security_group_id, self._layout()],
+            network=self.network.security_group_id,
             needs=[self.key, self.network, self.identity, *self.templates.values()],
             tools=tools(through_ssm=not self.settings.ssh_from),
             ids={
@@ -190,12 +189,6 @@ class _AwsCluster:
                 "launch_template_ids": {name: each.template_id for name, each in self.templates.items()},
             },
         )
-
-    def _layout(self) -> pulumi.Input[Any]:
-        """What the user said about the network. A zone that AWS adds later is no part of it."""
-        if self.settings.network.subnets is not None:
-            return self.network.subnet_ids.apply(sorted)
-        return [self.settings.network.private, *sorted(self.settings.zones)]
 
 
 def _subnets_for(choice: Choice, offering: list[str], subnets: list[Subnet]) -> list[str]:

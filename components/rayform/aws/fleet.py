@@ -8,6 +8,7 @@ from typing import Any
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from rayform.aws.advice import ADVICE
 from rayform.aws.credentials import Credentials
 from rayform.aws.tools import tools
 from rayform.launch.errors import LaunchError
@@ -22,7 +23,7 @@ _RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 10})
 
 
 class Ec2Fleet(SshFleet):
-    passing_errors = ("Invalid IAM Instance Profile",)
+    advice = ADVICE
 
     def __init__(self, request: Request, secrets: Secrets) -> None:
         super().__init__(request.config["auth"])
@@ -64,7 +65,6 @@ class Ec2Fleet(SshFleet):
             {"Name": "tag:ray-cluster-name", "Values": [self._request.cluster]},
             {"Name": "instance-state-name", "Values": _NOT_GONE},
         ]
-        address = "PrivateIpAddress" if self._request.config["provider"]["use_internal_ips"] else "PublicIpAddress"
         pages = self._ec2.get_paginator("describe_instances").paginate(
             Filters=filters, PaginationConfig={"PageSize": _BATCH}
         )
@@ -75,10 +75,17 @@ class Ec2Fleet(SshFleet):
                 id=each["InstanceId"],
                 tags={tag["Key"]: tag["Value"] for tag in each["Tags"]},
                 running=each["State"]["Name"] in ("pending", "running"),
-                address=each.get(address),
+                private_address=each.get("PrivateIpAddress"),
+                public_address=each.get("PublicIpAddress"),
             )
             for each in instances
         ]
+
+    def tag(self, nodes: Sequence[Node], tags: Mapping[str, str]) -> None:
+        listed: Any = [{"Key": key, "Value": value} for key, value in tags.items()]
+        for start in range(0, len(nodes), _BATCH):
+            with _explained("tag the nodes"):
+                self._ec2.create_tags(Resources=[node.id for node in nodes[start : start + _BATCH]], Tags=listed)
 
     def terminate(self, nodes: Sequence[Node]) -> None:
         ids = [node.id for node in nodes]

@@ -27,6 +27,8 @@ class IdentityArgs:
     spot: bool = False
     placement_groups: Ids = ()
     reservations: Sequence[str] = ()
+    shutdown: bool = False
+    """Whether the head may terminate itself."""
     session_manager: bool = True
     head_images: Sequence[str] = ()
     """Container images. Those in ECR get pull rights."""
@@ -86,6 +88,7 @@ class Identity(Component):
                 key_name=known["key"],
                 own_amis=sorted(set(known["amis"])),
                 spot=args.spot,
+                shutdown=args.shutdown,
                 placement_groups=known["placement_groups"],
                 reservations=args.reservations,
             )

@@ -50,6 +50,7 @@ def autoscaler(
     key_name: str,
     own_amis: Sequence[str],
     spot: bool,
+    shutdown: bool = False,
     placement_groups: Sequence[str] = (),
     reservations: Sequence[str] = (),
 ) -> list[Statement]:
@@ -103,6 +104,9 @@ def autoscaler(
             StringEquals={"iam:PassedToService": ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"]},
         ),
     ]
+    if shutdown:
+        is_head = is_worker("ResourceTag") | {"aws:ResourceTag/ray-node-type": "head"}
+        statements.append(allow("TerminateItself", ["ec2:TerminateInstances"], instances, StringEquals=is_head))
     if spot:
         # An account's first spot launch makes this role. It is account-wide, so no stack can own it.
         statements.append(

@@ -5,7 +5,7 @@ from typing import Any
 
 from rayform.checks import checked_spec
 from rayform.project import Project
-from rayform.render.config import launcher_ray_version, ray_config
+from rayform.render.config import example_config, launcher_ray_version
 from rayform.render.names import cluster_name
 from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import Document
@@ -21,7 +21,7 @@ def render_spec(path: Path, stack: str | None) -> str:
     spec, contents = checked_spec(document, project)
     cluster = cluster_name(spec.name, stack or "example")
     target = config_module(spec.target).example(spec, cluster)
-    return config_to_yaml(ray_config(spec, cluster, target, contents, launcher_ray_version()))
+    return config_to_yaml(example_config(spec, cluster, target, contents, launcher_ray_version()))
 
 
 def _overrides(stack_file: Path) -> Any:

@@ -6,8 +6,7 @@ from typing import Any
 
 from rayform.gcp import checks, names
 from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
-from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices
-from rayform.render.names import workspace_path
+from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices, ssh_auth
 from rayform.spec import HEAD, ClusterSpec, GcpSettings, Group, Problem
 
 _FAMILIES = {
@@ -50,15 +49,16 @@ def default_image(machine: Machine) -> str:
     return f"projects/{_FAMILIES[machine.architecture, machine.gpus > 0]}"
 
 
+def auth(gcp: GcpSettings, cluster: str) -> dict[str, Any]:
+    proxy = (
+        f"gcloud compute start-iap-tunnel %h %p --listen-on-stdin --project={gcp.project} --zone={gcp.zone}"
+        " --verbosity=error"
+    )
+    return ssh_auth(cluster, gcp.ssh_user, None if gcp.ssh_from else proxy)
+
+
 def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: ClusterIds) -> TargetConfig:
     gcp = settings(spec)
-    auth: dict[str, Any] = {"ssh_user": gcp.ssh_user, "ssh_private_key": f"{workspace_path(cluster)}/ssh_key"}
-    if not gcp.ssh_from:
-        auth["ssh_proxy_command"] = (
-            f"gcloud compute start-iap-tunnel %h %p --listen-on-stdin --project={gcp.project} --zone={gcp.zone}"
-            " --verbosity=error"
-        )
-        auth["ssh_proxy_use_node_id"] = True
     return TargetConfig(
         provider={
             # With `type: gcp`, every `ray` command grants an account of Ray's own admin roles on the project.
@@ -70,7 +70,8 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
             "cache_stopped_nodes": False,
             "use_internal_ips": gcp.network.private or not gcp.ssh_from,
         },
-        auth=auth,
+        auth=auth(gcp, cluster),
+        tags=gcp.labels,
         node_types=[
             NodeType(
                 choice.name,

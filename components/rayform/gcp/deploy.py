@@ -6,8 +6,7 @@ from typing import Any, cast
 import pulumi
 import pulumi_gcp as gcp
 
-from rayform.cluster_secrets import ClusterSecrets
-from rayform.commands import deploy_with_commands, provider_settings
+from rayform.commands import Launcher, provider_settings
 from rayform.deployment import Context, Deployment
 from rayform.gcp import config, names
 from rayform.gcp.credentials import PROVIDER_SETTINGS
@@ -18,22 +17,22 @@ from rayform.gcp.network import Network, NetworkArgs
 from rayform.gcp.services import Services
 from rayform.gcp.tools import tools
 from rayform.render.model import Choice, choices
-from rayform.render.names import cluster_name, digest
+from rayform.render.names import digest
 from rayform.spec import HEAD, ClusterSpec, Problem
 
 
-def check(spec: ClusterSpec, context: Context) -> Iterable[Problem]:
-    return check_live(spec, context.parent)
+def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
+    return check_live(spec, parent)
 
 
-def deploy(spec: ClusterSpec, context: Context) -> Deployment:
-    return _GcpCluster(spec, context).deployment()
+def deploy(context: Context) -> Deployment:
+    return _GcpCluster(context).deployment()
 
 
 class _GcpCluster:
-    def __init__(self, spec: ClusterSpec, context: Context) -> None:
-        self.spec, self.context, self.settings = spec, context, config.settings(spec)
-        self.cluster = cluster_name(spec.name, *context.identity)
+    def __init__(self, context: Context) -> None:
+        spec = context.spec
+        self.spec, self.context, self.cluster, self.settings = spec, context, context.cluster, config.settings(spec)
         self.named: dict[str, Any] = {"cluster_name": self.cluster, "project": self.settings.project}
         found = (find_machine(spec, context.parent, choice.machine) for choice in choices(spec))
         self.machines = {machine.name: machine for machine in found if machine}
@@ -42,8 +41,13 @@ class _GcpCluster:
         apis = ["cloudresourcemanager", "compute", "iam", *([] if self.settings.ssh_from else ["iap"])]
         apis += ["artifactregistry"] if any(map(names.repository, spec.images(spec.groups))) else []
         self.services = Services(f"{context.name}-services", self.settings.project, apis, context.options())
-        self.options = context.options(depends_on=[self.services])
-        self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
+        self.launcher = Launcher(
+            context,
+            place={"project": self.settings.project, "zone": self.settings.zone},
+            auth=config.auth(self.settings, self.cluster),
+            credentials=provider_settings(context.parent, "gcp", PROVIDER_SETTINGS),
+        )
+        self.options = context.options(depends_on=[self.services, self.launcher.gate])
         identity = self.settings.identity
         # Their names are unique in the project, so a second stack with this cluster name fails here.
         self.accounts = Accounts(
@@ -89,6 +93,7 @@ class _GcpCluster:
             worker_email=self.accounts.worker_email,
             subnet=self.network.subnet,
             own_images=any(group.vm_image is not None for group in spec.workers.values()),
+            shutdown=bool(spec.shutdown.idle or spec.shutdown.after),
             placement=any(group.placement_group for group in spec.workers.values()),
             read_buckets=cast(Any, spec.buckets.read),
             write_buckets=cast(Any, spec.buckets.write),
@@ -116,17 +121,12 @@ class _GcpCluster:
             subnet=self.network.subnet,
             head_account=self.accounts.head_email,
             worker_account=self.accounts.worker_email,
-            public_key=self.secrets.ssh_public_key,
+            public_key=self.launcher.secrets.ssh_public_key,
             images={choice.name: self._image(choice) for choice in choices(self.spec)},
         ).apply(lambda known: config.ClusterIds(**known))
-        return deploy_with_commands(
-            self.spec,
-            self.context,
+        return self.launcher.deploy(
             target=ids.apply(lambda known: config.target_config(self.spec, self.cluster, self.machines, known)),
-            place={"project": self.settings.project, "zone": self.settings.zone},
-            secrets=self.secrets,
-            credentials=provider_settings(self.context.parent, "gcp", PROVIDER_SETTINGS),
-            network=[self.network.subnet, self.settings.network.private],
+            network=self.network.subnet,
             needs=[self.services, self.accounts, self.network, self.grants, *self.placements],
             tools=tools(through_iap=not self.settings.ssh_from),
             ids={

@@ -13,6 +13,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from rayform.gcp import credentials
+from rayform.gcp.advice import ADVICE
 from rayform.gcp.tools import tools
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Node
@@ -26,13 +27,14 @@ _RETRY = Retry(total=8, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503
 class GceFleet(SshFleet):
     """Every call names the project, so credentials for another one are refused and never find it empty."""
 
-    passing_errors = ("does not have access to service account", "EXTERNAL_RESOURCE_NOT_FOUND")
+    advice = ADVICE
 
     def __init__(self, request: Request, secrets: Secrets) -> None:
         super().__init__(request.config["auth"])
         self._request = request
         self.project_url = f"https://compute.googleapis.com/compute/v1/projects/{request.place['project']}"
-        self._instances = f"{self.project_url}/zones/{request.place['zone']}/instances"
+        self._zone = f"{self.project_url}/zones/{request.place['zone']}"
+        self._instances = f"{self._zone}/instances"
         with _explained("sign in"):
             self._credentials = credentials.load(secrets.credentials)
         self._session = AuthorizedSession(self._credentials)
@@ -70,19 +72,28 @@ class GceFleet(SshFleet):
     def nodes(self) -> list[Node]:
         return [
             Node(
-                each["name"],
-                each["labels"],
-                each["status"] in ("PROVISIONING", "STAGING", "RUNNING"),
-                self._address(each),
+                id=each["name"],
+                tags=each["labels"],
+                running=each["status"] in ("PROVISIONING", "STAGING", "RUNNING"),
+                private_address=each["networkInterfaces"][0].get("networkIP"),
+                public_address=each["networkInterfaces"][0].get("accessConfigs", [{}])[0].get("natIP"),
             )
             for each in self._listing()
         ]
 
-    def _address(self, instance: dict[str, Any]) -> Any:
-        interface = instance["networkInterfaces"][0]
-        if self._request.config["provider"]["use_internal_ips"]:
-            return interface.get("networkIP")
-        return interface.get("accessConfigs", [{}])[0].get("natIP")
+    def tag(self, nodes: Sequence[Node], tags: Mapping[str, str]) -> None:
+        def label(node: Node) -> None:
+            url = f"{self._instances}/{node.id}"
+            instance = self.call("read a node", "GET", url)
+            body = {"labels": {**instance["labels"], **tags}, "labelFingerprint": instance["labelFingerprint"]}
+            operation = self.call("label a node", "POST", f"{url}/setLabels", json=body)
+            while operation["status"] != "DONE":
+                operation = self.call("label a node", "POST", f"{self._zone}/operations/{operation['name']}/wait")
+            if "error" in operation:
+                raise LaunchError(f"could not label {node.id}: {operation['error']}")
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(pool.map(label, nodes))
 
     def terminate(self, nodes: Sequence[Node]) -> None:
         def delete(node: Node) -> None:

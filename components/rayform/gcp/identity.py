@@ -57,6 +57,8 @@ class GrantsArgs:
     """As projects/P/regions/R/subnetworks/NAME."""
     own_images: bool = False
     placement: bool = False
+    shutdown: bool = False
+    """Whether the head may delete itself."""
     read_buckets: Inputs = ()
     write_buckets: Inputs = ()
     head_images: Sequence[str] = ()
@@ -85,10 +87,11 @@ class Grants(Component):
 
     def _let_the_head_scale(self) -> None:
         args = self._args
-        # GCP reserves a deleted role's id for weeks, so each life of the stack gets ids of its own.
-        suffix = self.child(pulumi_random.RandomId, "roles", byte_length=3).hex
 
+        # GCP reserves a deleted role's id for weeks, so each life of a role gets an id of its own.
         def role(what: str, permissions: Sequence[str]) -> Any:
+            home = {"project": args.project, "cluster": args.cluster_name}
+            suffix = self.child(pulumi_random.RandomId, f"{what}-id", byte_length=3, keepers=home).hex
             return self.child(
                 gcp.projects.IAMCustomRole,
                 what,
@@ -100,7 +103,7 @@ class Grants(Component):
 
         condition = {
             "title": "own workers",
-            "expression": policies.workers_only(args.project, args.zone, args.cluster_name),
+            "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-worker"),
         }
         on_project = gcp.projects.IAMMember
         self._grant(
@@ -111,6 +114,13 @@ class Grants(Component):
             role=role("workers", policies.ON_WORKERS),
             condition=condition,
         )
+        if args.shutdown:
+            itself = {
+                "title": "itself",
+                "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-head"),
+            }
+            delete = role("shutdown", ["compute.instances.delete"])
+            self._grant(on_project, "head", "shutdown", project=args.project, role=delete, condition=itself)
         listing = role("listing", policies.on_project(args.own_images, args.placement))
         self._grant(on_project, "head", "listing", project=args.project, role=listing)
         self._grant(

@@ -15,7 +15,7 @@ ON_WORKERS = (
     "compute.instances.setServiceAccount",
     "compute.instances.setTags",
 )
-"""Granted under `workers_only`."""
+"""Granted only on what is `named` as a worker of the cluster."""
 
 
 def on_project(own_images: bool, placement: bool) -> list[str]:
@@ -28,10 +28,10 @@ def on_project(own_images: bool, placement: bool) -> list[str]:
     ]
 
 
-def workers_only(project: str, zone: str, cluster: str) -> str:
-    """Ray names each worker, and so its disk, with this prefix."""
+def named(project: str, zone: str, prefix: str) -> str:
+    """Ray names each node, and so its disk, after its cluster and its kind."""
     return " || ".join(
-        f'resource.name.startsWith("projects/{project}/zones/{zone}/{kind}/ray-{cluster}-worker-")'
+        f'resource.name.startsWith("projects/{project}/zones/{zone}/{kind}/ray-{prefix}-")'
         for kind in ("instances", "disks")
     )
 

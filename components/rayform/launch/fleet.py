@@ -1,5 +1,7 @@
 """A cluster's nodes as the target sees them, whether or not Ray runs on them."""
 
+import math
+import re
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
@@ -13,7 +15,8 @@ class Node:
     tags: Mapping[str, str]
     running: bool
     """False while it is stopped or on its way out."""
-    address: str | None = None
+    private_address: str | None = None
+    public_address: str | None = None
 
     @property
     def is_head(self) -> bool:
@@ -29,10 +32,21 @@ class Node:
         return "ray-runtime-config" in self.tags
 
 
+@dataclass(frozen=True)
+class Advice:
+    """What a refusal by the cloud means."""
+
+    pattern: str
+    mend: str
+    passes: bool = False
+    """Whether `ray up` is worth trying again shortly."""
+    lasting_after: float = math.inf
+    """For how many seconds it may go on before waiting for workers is given up."""
+
+
 class Fleet(ABC):
     poll_seconds: float = 2
-    passing_errors: Sequence[str] = ()
-    """Text in a failed `ray up` that means: try again shortly."""
+    advice: Sequence[Advice] = ()
 
     @abstractmethod
     def nodes(self) -> list[Node]:
@@ -41,6 +55,10 @@ class Fleet(ABC):
     @abstractmethod
     def terminate(self, nodes: Sequence[Node]) -> None:
         """Starts removing the nodes. One that is already gone is no error."""
+
+    @abstractmethod
+    def tag(self, nodes: Sequence[Node], tags: Mapping[str, str]) -> None:
+        """Adds to the nodes' tags."""
 
     @abstractmethod
     def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
@@ -53,6 +71,9 @@ class Fleet(ABC):
     def tools(self) -> Mapping[str, str]:
         """The programs that Ray's CLI needs here, each with how to get it."""
         return {}
+
+    def advice_on(self, text: str) -> Advice | None:
+        return next((each for each in self.advice if re.search(each.pattern, text)), None)
 
     def missing_tools(self) -> list[str]:
         return missing(self.tools())

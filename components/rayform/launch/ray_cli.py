@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from datetime import datetime
 
+from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet
 from rayform.launch.workspace import Workspace
 
@@ -27,6 +28,17 @@ class Outcome:
 
 def run_ray(workspace: Workspace, fleet: Fleet, command: str, *options: str, timeout: float) -> Outcome:
     arguments = [command, str(workspace.config), "--yes", "--log-style=pretty", "--log-color=false", *options]
+    return _run_module(workspace, fleet, ["ray.scripts.scripts", *arguments], timeout)
+
+
+def head_hash(workspace: Workspace, fleet: Fleet) -> str:
+    outcome = _run_module(workspace, fleet, ["rayform.launch.head_hash", str(workspace.config)], timeout=300)
+    if outcome.status != 0:
+        raise LaunchError(f"Ray could not resolve the config:\n{outcome.tail()}")
+    return outcome.output.split("HASH ")[-1].split()[0]
+
+
+def _run_module(workspace: Workspace, fleet: Fleet, arguments: list[str], timeout: float) -> Outcome:
     # The user's own Ray settings, such as a token or an address, are for other clusters.
     inherited = {key: value for key, value in fleet.ray_environment().items() if not key.startswith("RAY_")}
     environment = inherited | {
@@ -38,10 +50,10 @@ def run_ray(workspace: Workspace, fleet: Fleet, command: str, *options: str, tim
     # Through this interpreter, as its venv may not be on the PATH. -P keeps the project's files off sys.path.
     python = [sys.executable, "-P", "-m"]
     with workspace.log.open("ab", buffering=0) as log:
-        log.write(f"\n=== {datetime.now().astimezone():%F %T %z} ray {' '.join(arguments)}\n".encode())
+        log.write(f"\n=== {datetime.now().astimezone():%F %T %z} {' '.join(arguments)}\n".encode())
         start = log.tell()
         with subprocess.Popen(
-            [*python, "rayform.launch.tether", *python, "ray.scripts.scripts", *arguments],
+            [*python, "rayform.launch.tether", *python, *arguments],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

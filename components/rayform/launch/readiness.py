@@ -7,7 +7,7 @@ from rayform.launch.fleet import Fleet
 from rayform.launch.progress import say
 from rayform.launch.status import HeadUnreachableError, Status, read_status, run_on_head
 
-_AUTOSCALER_LOG = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs/monitor'
+AUTOSCALER_LOG = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs/monitor'
 
 
 def wait_until_usable(fleet: Fleet, deadline: float) -> Status:
@@ -26,22 +26,41 @@ def wait_until_usable(fleet: Fleet, deadline: float) -> Status:
         if status.usable:
             return status
         if not status.autoscaler_running:
-            log = run_on_head(fleet, head, f"tail -q -n 15 {_AUTOSCALER_LOG}.log {_AUTOSCALER_LOG}.err || true")
+            log = run_on_head(fleet, head, f"tail -q -n 15 {AUTOSCALER_LOG}.log {AUTOSCALER_LOG}.err || true")
             raise LaunchError(f"Ray's autoscaler is not running on the head. Its log ends:\n{log}")
-        if any(trouble.paused for name, trouble in status.troubles.items() if name in status.short_groups):
-            raise LaunchError(f"workers started but could not join, so no more are launched:\n{_shortfall(status)}")
-        if time.monotonic() >= deadline:
-            raise LaunchError(f"launch_timeout passed before the workers had joined:\n{_shortfall(status)}")
-        if (progress := _counts(status)) != said:
+        cause = hopeless(status, fleet) or (time.monotonic() >= deadline and "launch_timeout passed")
+        if cause:
+            lines = [f"{cause}; workers alive: {_counts(status)}", *(f"  {line}" for line in troubles(status, fleet))]
+            raise LaunchError("\n".join(lines))
+        if (progress := "; ".join([_counts(status), *troubles(status, fleet)])) != said:
             say(f"Waiting for workers: {progress}")
             said = progress
+
+
+def hopeless(status: Status, fleet: Fleet) -> str | None:
+    """Why waiting longer would not help, if that is so."""
+    for name in status.short_groups:
+        if trouble := status.troubles.get(name):
+            if trouble.paused:
+                return "workers started but could not join, so no more are launched"
+            advice = [fleet.advice_on(trouble.refusals.get(each, "")) for each in status.groups[name]["node_types"]]
+            if all(each and trouble.seconds >= each.lasting_after for each in advice):
+                return "the cloud keeps refusing to launch workers"
+    return None
+
+
+def troubles(status: Status, fleet: Fleet) -> list[str]:
+    """Why groups are not growing, each with its mend."""
+    lines = []
+    for name, trouble in status.troubles.items():
+        for node_type, reason in trouble.refusals.items():
+            advice = fleet.advice_on(reason)
+            lines.append(f"group {node_type}: {reason}" + (f" -> {advice.mend}" if advice else ""))
+        if trouble.failure:
+            lines.append(f"group {name}: {trouble.failure}")
+    return lines
 
 
 def _counts(status: Status) -> str:
     counts = [f"{name} {status.alive(name)}/{status.groups[name]['min']}" for name in status.short_groups]
     return ", ".join(counts) or "the autoscaler is starting"
-
-
-def _shortfall(status: Status) -> str:
-    troubles = [f"  group {name}: {trouble.reason}" for name, trouble in status.troubles.items()]
-    return "\n".join([f"  {_counts(status)}", *troubles])

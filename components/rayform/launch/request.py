@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from rayform.render.changes import Fingerprint
+
+LAUNCH_VARIABLE = "RAYFORM_LAUNCH"
 SECRETS_VARIABLE = "RAYFORM_SECRETS"
 
 
@@ -29,8 +32,16 @@ class Request(Stored):
         return str(self.config["cluster_name"])
 
     @property
+    def metadata(self) -> dict[str, Any]:
+        return dict(self.config["metadata"]["rayform"])
+
+    @property
     def groups(self) -> dict[str, Any]:
-        return dict(self.config["metadata"]["rayform"]["groups"])
+        return dict(self.metadata["groups"])
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(**self.metadata["fingerprint"])
 
 
 class Secrets(Stored):

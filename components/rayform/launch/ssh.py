@@ -32,7 +32,7 @@ class SshFleet(Fleet):
         }
         if proxy := self._auth.get("ssh_proxy_command"):
             settings["ProxyCommand"] = proxy
-        host = node.id if self._auth.get("ssh_proxy_use_node_id") else node.address
+        host = node.id if self._auth.get("ssh_proxy_use_node_id") else node.public_address or node.private_address
         key = Path(self._auth["ssh_private_key"]).expanduser()
         flags = [f"-o{name}={value}" for name, value in settings.items()]
         return ["ssh", "-i", str(key), *flags, *options, f"{self._auth['ssh_user']}@{host}"]

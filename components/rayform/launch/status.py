@@ -1,12 +1,13 @@
 """What the head says about the cluster."""
 
 import subprocess
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
+from rayform.render.changes import Fingerprint
 from rayform.render.names import NODE_ENVIRONMENT, NODE_FOLDER
 
 
@@ -19,6 +20,7 @@ class RayNode(BaseModel):
     instance: str
     node_type: str
     ip: str
+    idle: bool = False
     resources: dict[str, float] = {}
     free: dict[str, float] = {}
 
@@ -31,10 +33,12 @@ class Starting(BaseModel):
 class Trouble(BaseModel):
     """Why a group is not growing, as the head's supervisor last saw it."""
 
-    kind: Literal["refused", "failed"]
-    """The cloud turned a launch down, or a node started but could not join."""
-    reason: str
-    time: float
+    refusals: dict[str, str] = {}
+    """The cloud's last answer, for each node type that it would not launch."""
+    seconds: float = 0
+    """For how long it has refused."""
+    failure: str = ""
+    """Why the last node that started could not join."""
     paused: bool = False
 
 
@@ -47,6 +51,7 @@ class Work(BaseModel):
 class Status(BaseModel):
     groups: dict[str, Any]
     """The groups of the config that the head runs."""
+    fingerprint: Fingerprint
     ray_running: bool
     autoscaler_running: bool = False
     autoscaler_reported: bool = False
@@ -79,6 +84,10 @@ def run_on_head(fleet: Fleet, head: Node, command: str, timeout: float = 120) ->
     return result.stdout
 
 
+def run_script(fleet: Fleet, head: Node, call: str, timeout: float = 120) -> str:
+    """Runs one of the Python scripts of render/node."""
+    return run_on_head(fleet, head, f"python -B {NODE_FOLDER}/{call}", timeout)
+
+
 def read_status(fleet: Fleet, head: Node, *options: str) -> Status:
-    output = run_on_head(fleet, head, " ".join([f"python -B {NODE_FOLDER}/status.py", *options]))
-    return Status.model_validate_json(output.splitlines()[-1])
+    return Status.model_validate_json(run_script(fleet, head, " ".join(["status.py", *options])).splitlines()[-1])

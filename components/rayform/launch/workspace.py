@@ -23,11 +23,9 @@ class Workspace:
 
     def write(self, request: Request, secrets: Secrets) -> None:
         """Writes the config and every file that it names."""
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.write_secrets(secrets)
         config = copy.deepcopy(request.config)
-        self._write_secret(self.root / "auth_token", secrets.auth_token)
         if secrets.ssh_private_key:
-            self._write_secret(self.root / "ssh_key", secrets.ssh_private_key)
             # ssh takes ~ from the password file, not from HOME, and the two differ in many CI containers.
             config["auth"]["ssh_private_key"] = str(self.root / "ssh_key")
         self.config.write_text(config_to_yaml(config))
@@ -40,10 +38,16 @@ class Workspace:
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
         self._write_secret(self.node / "secrets.sh", exports)
 
+    def write_secrets(self, secrets: Secrets) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, text in [("auth_token", secrets.auth_token), ("ssh_key", secrets.ssh_private_key)]:
+            if text:
+                self._write_secret(self.root / name, text)
+
     def pack(self, request: Request) -> None:
         """Adds the project's files, which `ray up` needs and `ray down` does not."""
         try:
-            Project(Path.cwd()).pack(request.config["metadata"]["rayform"], self.node)
+            Project(Path.cwd()).pack(request.metadata, self.node)
         except ValueError as error:
             raise LaunchError(str(error)) from None
 

@@ -4,27 +4,35 @@ from collections.abc import Iterable
 
 import pulumi
 
-from rayform.deployment import Context, Deployment, launch_request
+from rayform.deployment import Context, Deployment
+from rayform.launch.look import look
+from rayform.launch.request import Request, Secrets
 from rayform.local import config
-from rayform.local.resources import Teardown, Up
-from rayform.render.config import launcher_ray_version, ray_config
-from rayform.render.names import cluster_name
+from rayform.local.resources import Gate, GateProvider, Teardown, TeardownProvider, Up, UpProvider
 from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import ClusterSpec, Problem
 
 
-def check(spec: ClusterSpec, context: Context) -> Iterable[Problem]:
+def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
     return config.check(spec)
 
 
-def deploy(spec: ClusterSpec, context: Context) -> Deployment:
-    cluster = cluster_name(spec.name, *context.identity)
-    rendered = ray_config(spec, cluster, config.example(spec, cluster), context.contents, launcher_ray_version())
-    request = launch_request(spec, rendered, place={})
-    teardown = Teardown(f"{context.name}-teardown", cluster, request, context.node_secrets, context.options())
-    up = Up(f"{context.name}-up", request, teardown, context.options()) if spec.launch else None
-    return Deployment(
-        ray_cluster_yaml=pulumi.Output.from_input(config_to_yaml(rendered)),
-        head_address=up.head_address if up else None,
-        auth_token=pulumi.Output.secret(teardown.auth_token),
-    )
+def deploy(context: Context) -> Deployment:
+    def after(earlier: pulumi.Resource) -> pulumi.ResourceOptions:
+        return context.options(depends_on=[earlier], additional_secret_outputs=["auth_token", "variables"])
+
+    fingerprint = context.fingerprint()
+    rendered = fingerprint.apply(lambda known: context.config(config.example(context.spec, context.cluster), known))
+    request = rendered.apply(lambda known: context.request(known, place={}))
+    shared = {"request": request, "variables": dict(context.node_secrets)}
+
+    gate = Gate(GateProvider(), f"{context.name}-gate", {"request": request}, context.options())
+    inputs = shared | {"home": [context.cluster, fingerprint.home], "auth_token": None, "revision": None}
+    teardown = Teardown(TeardownProvider(), f"{context.name}-teardown", inputs, after(gate))
+    head_address = None
+    if context.spec.launch:
+        sighting = request.apply(lambda known: look(Request.model_validate_json(known), Secrets(auth_token="")))
+        inputs = shared | {"auth_token": teardown.auth_token, "revision": teardown.revision}
+        inputs |= {"launch_id": sighting.apply(context.announce), "head_address": None}
+        head_address = Up(UpProvider(), f"{context.name}-up", inputs, after(teardown)).head_address
+    return Deployment(rendered.apply(config_to_yaml), head_address, pulumi.Output.secret(teardown.auth_token))

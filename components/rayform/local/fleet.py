@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.request import Request, Secrets
@@ -24,6 +24,11 @@ class LocalFleet(Fleet):
     def terminate(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             self._nodes.terminate(node.id)
+
+    def tag(self, nodes: Sequence[Node], tags: Mapping[str, str]) -> None:
+        current = self._nodes.tags()
+        for node in nodes:
+            self._nodes.write_tags(node.id, {**current[node.id], **tags})
 
     def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
         return subprocess.run(

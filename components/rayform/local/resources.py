@@ -1,4 +1,4 @@
-"""The local target's twins of the two command resources. Being dynamic, they need no plugin.
+"""The local target's twins of the command resources. Being dynamic, they need no plugin.
 
 Pulumi's state names these provider classes, so they keep their module and their names.
 """
@@ -10,6 +10,7 @@ import pulumi
 from pulumi import dynamic
 
 from rayform.launch.down import claim, down, revise
+from rayform.launch.gate import gate
 from rayform.launch.request import Request, Secrets
 from rayform.launch.up import up
 
@@ -17,21 +18,31 @@ Properties = dict[str, Any]
 
 
 def _inputs(properties: Properties) -> tuple[Request, Secrets]:
-    secrets = Secrets(auth_token=properties["auth_token"], variables=properties["variables"])
+    secrets = Secrets(auth_token=properties.get("auth_token", ""), variables=properties.get("variables", {}))
     return Request.model_validate_json(properties["request"]), secrets
 
 
-class TeardownProvider(dynamic.ResourceProvider):
+class _Provider(dynamic.ResourceProvider):
     serialize_as_secret_always = False
 
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.DiffResult:
+        changed = [key for key, value in _news.items() if key != "__provider" and _olds.get(key) != value]
+        return dynamic.DiffResult(bool(changed), [key for key in changed if key == "home"], delete_before_replace=True)
+
+
+class GateProvider(_Provider):
+    def create(self, props: Properties) -> dynamic.CreateResult:
+        return dynamic.CreateResult("gate", props)
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
+        gate(*_inputs(_news), previous=_inputs(_olds)[0])
+        return dynamic.UpdateResult(_news)
+
+
+class TeardownProvider(_Provider):
     def create(self, props: Properties) -> dynamic.CreateResult:
         state = props | {"auth_token": token_hex(32)}
-        return dynamic.CreateResult(props["cluster"], state | {"revision": claim(*_inputs(state))})
-
-    def diff(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.DiffResult:
-        replaces = ["cluster"] if _olds["cluster"] != _news["cluster"] else []
-        changed = any(_olds[key] != _news[key] for key in ("request", "variables"))
-        return dynamic.DiffResult(changed, replaces, delete_before_replace=True)
+        return dynamic.CreateResult("teardown", state | {"revision": claim(*_inputs(state))})
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
         state = _news | {"auth_token": _olds["auth_token"]}
@@ -41,50 +52,22 @@ class TeardownProvider(dynamic.ResourceProvider):
         down(*_inputs(_props))
 
 
-class UpProvider(dynamic.ResourceProvider):
-    serialize_as_secret_always = False
-
+class UpProvider(_Provider):
     def create(self, props: Properties) -> dynamic.CreateResult:
-        return dynamic.CreateResult("up", props | {"head_address": up(*_inputs(props))})
-
-    def diff(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.DiffResult:
-        return dynamic.DiffResult(_olds["revision"] != _news["revision"])
+        return dynamic.CreateResult("up", props | {"head_address": up(*_inputs(props), props["launch_id"])})
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(self.create(_news).outs)
 
 
+class Gate(dynamic.Resource, module="rayform", name="LocalGate"):
+    pass
+
+
 class Teardown(dynamic.Resource, module="rayform", name="LocalTeardown"):
     auth_token: pulumi.Output[str]
     revision: pulumi.Output[str]
-    variables: pulumi.Output[dict[str, str]]
-
-    def __init__(self, name: str, cluster: str, request: str, variables: Any, opts: pulumi.ResourceOptions) -> None:
-        properties = {
-            "cluster": cluster,
-            "request": request,
-            "variables": variables,
-            "auth_token": None,
-            "revision": None,
-        }
-        super().__init__(TeardownProvider(), name, properties, _with_secrets(opts))
 
 
 class Up(dynamic.Resource, module="rayform", name="LocalUp"):
     head_address: pulumi.Output[str]
-
-    def __init__(self, name: str, request: str, teardown: Teardown, opts: pulumi.ResourceOptions) -> None:
-        properties = {
-            "request": request,
-            "auth_token": teardown.auth_token,
-            "variables": teardown.variables,
-            "revision": teardown.revision,
-            "head_address": None,
-        }
-        super().__init__(UpProvider(), name, properties, _with_secrets(opts))
-
-
-def _with_secrets(opts: pulumi.ResourceOptions) -> pulumi.ResourceOptions:
-    return pulumi.ResourceOptions.merge(
-        opts, pulumi.ResourceOptions(additional_secret_outputs=["auth_token", "variables"])
-    )

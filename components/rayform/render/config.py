@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from rayform.render import containers
+from rayform.render.changes import Fingerprint, fingerprint, written
 from rayform.render.commands import Commands
 from rayform.render.model import Contents, NodeType, TargetConfig
 from rayform.render.names import NODE_FOLDER, digest, workspace_path
@@ -21,7 +22,12 @@ def launcher_ray_version() -> str:
 
 
 def ray_config(
-    spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents, ray_version: str
+    spec: ClusterSpec,
+    cluster: str,
+    target: TargetConfig,
+    contents: Contents,
+    ray_version: str,
+    fingerprint: Fingerprint,
 ) -> RayConfig:
     """Every top-level key is written: Ray fills a missing one from defaults that install a nightly build."""
     commands = Commands(spec, cluster, target, contents, ray_version)
@@ -52,8 +58,16 @@ def ray_config(
         "worker_setup_commands": [],
         "head_start_ray_commands": commands.start(is_head=True),
         "worker_start_ray_commands": commands.start(is_head=False),
-        "metadata": {"rayform": _metadata(spec, target, contents, node_types, ray_version)},
+        "metadata": {"rayform": _metadata(spec, target, contents, ray_version, fingerprint)},
     }
+
+
+def example_config(
+    spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents, ray_version: str
+) -> RayConfig:
+    """For a spec with no Outputs, and with no stack to hold its secrets."""
+    digests = fingerprint(written(spec), spec.target, contents, ray_version, secrets={})
+    return ray_config(spec, cluster, target, contents, ray_version, digests)
 
 
 def _minutes(seconds: int) -> float:
@@ -97,25 +111,15 @@ def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> dict[s
 
 
 def _metadata(
-    spec: ClusterSpec, target: TargetConfig, contents: Contents, node_types: dict[str, Any], ray_version: str
+    spec: ClusterSpec, target: TargetConfig, contents: Contents, ray_version: str, fingerprint: Fingerprint
 ) -> dict[str, Any]:
     """What the launcher and the head's supervisor read. Ray ignores it."""
-    members: dict[str, list[str]] = {}
+    groups: dict[str, Any] = {
+        name: {"node_types": [], "min": getattr(group, "min", 0), "max": getattr(group, "max", 0)}
+        for name, group in spec.groups.items()
+    }
     for each in target.node_types:
-        members.setdefault(each.group, []).append(each.name)
-    shared = [spec.software.model_dump(exclude_defaults=True), dict(target.auth), ray_version]
-    groups: dict[str, Any] = {}
-    for name, group in spec.groups.items():
-        # From the spec, not from our commands, so that a release that rewords them replaces no node.
-        settings = group.model_dump(exclude_defaults=True, exclude={"min", "max", "ami", "vm_image"})
-        machines = [node_types[each]["node_config"] for each in members[name]]
-        requirements = [contents.requirements[path] for path in spec.software_of(name).requirements]
-        groups[name] = {
-            "node_types": members[name],
-            "min": getattr(group, "min", 0),
-            "max": getattr(group, "max", 0),
-            "settings": digest([settings, shared, machines, requirements]),
-        }
+        groups[each.group]["node_types"].append(each.name)
     files = [
         {
             "target": place,
@@ -125,4 +129,12 @@ def _metadata(
         }
         for place, entry in sorted(spec.files.items())
     ]
-    return {"ray": ray_version, "groups": groups, "files": files, "requirements": dict(contents.requirements)}
+    return {
+        "ray": ray_version,
+        "groups": groups,
+        "shutdown": spec.shutdown.model_dump(),
+        "files": files,
+        "requirements": dict(contents.requirements),
+        "tags": dict(target.tags),
+        "fingerprint": fingerprint.model_dump(),
+    }

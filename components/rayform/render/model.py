@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from rayform.render.names import shortened
+from rayform.render.names import shortened, workspace_path
 from rayform.spec import ClusterSpec, Spot
 
 # On GCP a node type's name is a label's value.
@@ -74,6 +74,8 @@ class TargetConfig:
     node_types: Sequence[NodeType]
     autoscaler_packages: Sequence[str] = ()
     """What Ray's node provider imports on the head."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """The user's, which an update also puts on running nodes."""
     scratch_model: str = ""
     """A pattern for the model of the machines' local disks."""
     credential_helper: Callable[[str], Sequence[str]] = lambda image: ()
@@ -90,6 +92,11 @@ class Contents:
     """By place on the node."""
     requirements: Mapping[str, str] = field(default_factory=dict)
     """By path in the project."""
+
+
+def ssh_auth(cluster: str, user: str, proxy_command: str | None) -> dict[str, Any]:
+    proxy = {"ssh_proxy_command": proxy_command, "ssh_proxy_use_node_id": True} if proxy_command else {}
+    return {"ssh_user": user, "ssh_private_key": f"{workspace_path(cluster)}/ssh_key", **proxy}
 
 
 def read_catalog(path: Path) -> dict[str, Machine]:

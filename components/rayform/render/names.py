@@ -29,6 +29,10 @@ def shortened(name: str, limit: int) -> str:
     return name if len(name) <= limit else f"{name[: limit - 7].rstrip('-_')}-{digest(name, 6)}"
 
 
+def group_of(node_type: str) -> str:
+    return node_type.partition("--")[0]
+
+
 def workspace_path(cluster: str) -> str:
     """On the launcher: the key, the token and the log. It is spelt the same on every machine."""
     return f"~/.rayform/{cluster}"

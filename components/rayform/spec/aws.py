@@ -18,7 +18,7 @@ def _vpc_range(text: str) -> str:
 
 
 def _tag_key(key: str) -> str:
-    if key == "Name" or key.lower().startswith(("ray-", "aws:")):
+    if key == "Name" or key.lower().startswith(("ray-", "rayform-", "aws:")):
         raise ValueError("is reserved: Ray finds its nodes by Name and ray-* tags, and AWS owns aws:*")
     return key
 
@@ -41,29 +41,47 @@ TagValue = Annotated[
 
 class AwsNetwork(Model):
     cidr: Annotated[Cidr, AfterValidator(_vpc_range)] = "10.42.0.0/16"
+    """The new VPC's range, from /16 to /24."""
     private: bool = False
+    """Private subnets behind one NAT gateway, which bills by the hour."""
     vpc: MaybeOutput[VpcId] | None = None
+    """Your own VPC. The subnets are checked against it."""
     subnets: MaybeOutput[Many[MaybeOutput[SubnetId]]] | None = None
+    """Your own subnets, which are left as they are."""
 
 
 class AwsIdentity(Model):
     policies: Many[MaybeOutput[PolicyArn]] = ()
+    """Policy ARNs for both roles."""
     head_policies: Many[MaybeOutput[PolicyArn]] = ()
+    """Policy ARNs for the head's role."""
     worker_policies: Many[MaybeOutput[PolicyArn]] = ()
+    """Policy ARNs for the workers' role."""
     permissions_boundary: MaybeOutput[PolicyArn] | None = None
+    """A boundary policy's ARN, for both roles."""
     head_profile: MaybeOutput[Profile] | None = None
+    """An existing instance profile's name or ARN. It gets no rights from rayform."""
     worker_profile: MaybeOutput[Profile] | None = None
+    """The same, for workers."""
 
 
 class AwsSettings(Model):
     region: Region
+    """Such as `us-west-2`."""
     zones: Many[Text] = ()
+    """Where to make subnets. By default, each zone that offers one of the machines."""
     network: AwsNetwork = AwsNetwork()
+    """The network."""
     ssh_from: Many[SshSource] = ()
+    """Ranges that may use SSH. With none, SSH goes through SSM."""
     ssh_user: SshUser = "ubuntu"
+    """The machine image's user."""
     identity: AwsIdentity = AwsIdentity()
+    """What the nodes may do."""
     image_revision: Revision = "1"
+    """Any change to it moves to the newest machine images."""
     tags: dict[TagKey, TagValue] = {}
+    """Tags for all resources, instances and volumes."""
 
     def problems(self) -> Iterator[Problem]:
         network, identity = self.network, self.identity

@@ -13,6 +13,8 @@ from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Sec
 
 HEAD = "head"
 TARGETS = ("aws", "gcp", "local")
+MAX_GROUPS = 150
+"""The head's tags hold a digest of each, and EC2 allows 50 tags."""
 _ONE_TARGET_ONLY = {"ami": "aws", "gpu": "gcp", "local_ssds": "gcp", "vm_image": "gcp"}
 
 
@@ -50,38 +52,66 @@ LabelValue = Annotated[Text, matching(f"({_LABEL})?", f"a Ray label value: use {
 
 class Spot(Model):
     max_price: Price | None = None
+    """The most to pay, in dollars an hour. AWS only."""
     fallback: bool = False
+    """Use on-demand machines when no spot machine can be had."""
 
 
 class Group(Additions):
     machine: Many[Text] = ()
+    """A machine type, or for workers a list, best first. Required on a cloud; `local` ignores it."""
     spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand)] = None
+    """`true`, or a mapping."""
     disk_gb: Annotated[Count, Field(ge=8, le=65536)] = 100
+    """The size of the root disk."""
     ami: MaybeOutput[AmiId] | None = None
+    """Your own AMI. AWS only."""
     vm_image: MaybeOutput[VmImage] | None = None
+    """Your own image or image family, as `projects/P/global/images/[family/]NAME`. GCP only."""
     gpu: Gpu | None = None
+    """GPUs to attach, such as `T4` or a mapping. GCP only."""
     local_ssds: Count = 0
+    """Local SSDs of 375 GB, for the scratch folder. GCP only."""
     placement_group: bool = False
+    """Put the group's nodes close together, in one zone."""
     capacity_reservation: Text | None = None
+    """A reservation for the first machine type: its id on AWS, its name on GCP."""
     object_store_gb: Annotated[Count, Field(ge=1)] | None = None
+    """The size of Ray's object store. By default Ray takes 30% of the memory."""
     resources: dict[Text, Count] = {}
+    """Ray resources, over those that follow from the machine."""
     labels: dict[LabelKey, LabelValue] = {}
+    """Ray node labels. Every node also has `rayform/group`."""
     node_config: Raw = {}
+    """Raw settings for the cloud's API. Mappings merge with rayform's, and lists add to them."""
 
 
 class Head(Group):
     run_tasks: bool = False
+    """Let tasks and actors use the head's CPUs and GPUs."""
     allow_spot: bool = False
+    """Accept that the cluster ends when a spot head is taken back."""
 
 
 class WorkerGroup(Group):
     min: Count = 0
+    """Nodes that always run. `pulumi up` waits for them."""
     max: Annotated[Count, Field(le=10_000)]
+    """The most nodes that the autoscaler starts."""
 
 
 class Buckets(Model):
     read: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
+    """Buckets that all nodes may read, each with an optional `/prefix`."""
     write: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
+    """Buckets that all nodes may read and write, each with an optional `/prefix`."""
+
+
+class Shutdown(Model):
+    idle: Seconds | None = None
+    """End the cluster after this long with no job or actor."""
+    after: Seconds | None = None
+    """End the cluster this long after it started, even if it is busy."""
 
 
 class LocalSettings(Model):
@@ -90,18 +120,33 @@ class LocalSettings(Model):
 
 class ClusterSpec(Model):
     name: Name
+    """The cluster is named from this, the stack and the project."""
     aws: AwsSettings | None = None
+    """Run on AWS. A spec has exactly one target."""
     gcp: GcpSettings | None = None
+    """Run on GCP."""
     local: LocalSettings | None = None
+    """`{}` runs the nodes as processes on this machine."""
     head: Head = Head()
-    workers: dict[Name, WorkerGroup] = {}
+    """The head node."""
+    workers: Annotated[dict[Name, WorkerGroup], Field(max_length=MAX_GROUPS)] = {}
+    """Worker groups by name, at most 150."""
     software: Software = Software()
+    """What all nodes get."""
     buckets: Buckets = Buckets()
+    """Rights on S3 or Cloud Storage."""
     files: dict[NodePath, Files] = {}
+    """For each place on the nodes, a path in the project or a mapping."""
     idle_timeout: Seconds = 5 * 60
+    """Workers above `min` go after being idle for this long."""
+    shutdown: Shutdown = Shutdown()
+    """End the whole cluster, head included. Off by default, as it discards local data."""
     launch: bool = True
+    """With `false`, the stack stops at its outputs and you run `ray up`."""
     launch_timeout: Seconds = 30 * 60
-    when_busy: Literal["refuse", "interrupt"] = "refuse"
+    """How long `pulumi up` waits for the nodes, and for running work with `when_busy: wait`."""
+    when_busy: Literal["refuse", "wait", "interrupt"] = "refuse"
+    """When an update would kill running work: `refuse`, `wait` or `interrupt`."""
 
     @model_validator(mode="before")
     @classmethod

@@ -15,7 +15,7 @@ def _relative(link: str) -> str:
 
 
 def _label_key(key: str) -> str:
-    if key.startswith("ray-"):
+    if key.startswith(("ray-", "rayform-")):
         raise ValueError("is reserved: Ray finds its nodes by ray-* labels")
     return key
 
@@ -40,7 +40,9 @@ LabelValue = Annotated[Text, matching(r"[a-z0-9_-]{0,63}", f"a label value: use 
 
 class Gpu(Model):
     type: Text
+    """A model such as `T4`, or Google's name such as `nvidia-tesla-t4`."""
     count: Annotated[Count, Field(ge=1)] = 1
+    """GPUs for each node."""
 
     @model_validator(mode="before")
     @classmethod
@@ -50,29 +52,47 @@ class Gpu(Model):
 
 class GcpNetwork(Model):
     cidr: Cidr = "10.42.0.0/16"
+    """The new subnet's range."""
     private: bool = False
+    """No public addresses. A new network gets Cloud NAT."""
     subnet: MaybeOutput[SubnetPath] | None = None
+    """Your own subnet, as `projects/P/regions/R/subnetworks/NAME`, in a Shared VPC too."""
     firewall: bool = True
+    """`false` if the owner of your subnet provides the firewall rules."""
 
 
 class GcpIdentity(Model):
     roles: Many[MaybeOutput[Role]] = ()
+    """Project roles for both accounts."""
     head_roles: Many[MaybeOutput[Role]] = ()
+    """Project roles for the head's account."""
     worker_roles: Many[MaybeOutput[Role]] = ()
+    """Project roles for the workers' account."""
     head_account: MaybeOutput[Account] | None = None
+    """An existing service account's address. It gets the usual grants."""
     worker_account: MaybeOutput[Account] | None = None
+    """The same, for workers."""
     grant_images: bool = True
+    """`false` if the images are in a repository whose policy you cannot change."""
 
 
 class GcpSettings(Model):
     project: Annotated[Text, matching(r"([a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]", "a project id")]
+    """The project's id."""
     zone: Annotated[Text, matching(r"[a-z]+-[a-z]+\d+-[a-z]", "a zone such as us-east1-c")]
+    """Such as `us-east1-c`. Ray uses one zone."""
     network: GcpNetwork = GcpNetwork()
+    """The network."""
     ssh_from: Many[SshSource] = ()
+    """Ranges that may use SSH. With none, SSH goes through IAP."""
     ssh_user: SshUser = "ubuntu"
+    """The machine image's user."""
     identity: GcpIdentity = GcpIdentity()
+    """What the nodes may do."""
     image_revision: Revision = "1"
+    """Any change to it moves to the newest machine images."""
     labels: dict[LabelKey, LabelValue] = {}
+    """Labels for instances and their disks."""
 
     @property
     def region(self) -> str:

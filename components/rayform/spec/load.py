@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from rayform.spec.cluster import ClusterSpec
+from rayform.spec.cluster import MAX_GROUPS, ClusterSpec
 from rayform.spec.problems import Key, Problem, SpecError, did_you_mean
 from rayform.spec.yaml_file import read_yaml
 
@@ -25,6 +25,7 @@ _MESSAGES = {
     "int_parsing": "must be a whole number, with no unit",
     "int_from_float": "must be a whole number",
     "float_parsing": "must be a number such as 1.5, with no unit",
+    "too_long": f"has more than the limit of {MAX_GROUPS} groups",
     "bool_type": "must be true or false",
     "bool_parsing": "must be true or false",
 }
@@ -145,11 +146,11 @@ def _keys_at(key: Key) -> list[str]:
         annotation = model.model_fields[str(part)].annotation
         if typing.get_origin(annotation) is dict:
             next(parts)
-        model = _models_in(annotation)[0]
+        model = models_in(annotation)[0]
     return list(model.model_fields)
 
 
-def _models_in(annotation: Any) -> list[type[BaseModel]]:
+def models_in(annotation: Any) -> list[type[BaseModel]]:
     if inner := typing.get_args(annotation):
-        return [model for argument in inner for model in _models_in(argument)]
+        return [model for argument in inner for model in models_in(argument)]
     return [annotation] if isinstance(annotation, type) and issubclass(annotation, BaseModel) else []

@@ -93,12 +93,19 @@ class Additions(Model):
     """The keys that `software` has for all nodes and a group has for its own. The two add up."""
 
     pip: Many[Annotated[Text, AfterValidator(_requirement)]] = ()
+    """Python requirements."""
     requirements: Many[ProjectPath] = ()
+    """Requirements files in the project."""
     apt: Many[Annotated[Text, matching(r"[a-z0-9][a-z0-9+.:-]+(=[\w.+:~*-]+)?", "an apt package")]] = ()
+    """Debian packages."""
     env: Annotated[dict[Variable, Text], AfterValidator(_literal_values)] = {}
+    """Environment variables. Values are not expanded; `PATH` goes before the node's own."""
     setup: Many[Text] = ()
+    """Bash commands that run once on each node, last, each in a shell of its own."""
     image: Image | None = None
+    """A container image. A group's replaces the one in `software`."""
     run_options: Many[Annotated[Text, AfterValidator(_words)]] = ()
+    """Options for `docker run`. They are not expanded."""
 
     def plus(self, more: "Additions") -> "Additions":
         lists = ("pip", "requirements", "apt", "setup", "run_options")
@@ -111,14 +118,20 @@ class Additions(Model):
 
 class Software(Additions):
     python: Annotated[Text, matching(r"3\.1[0-4](\.\d+)?", "a Python from 3.10 to 3.14")] | None = None
+    """`3.12` or `3.12.4`. By default 3.11, or in containers the head image's."""
     index: Annotated[Text, AfterValidator(refuse_stored_password), matching(r"https?://\S+", "a URL")] | None = None
+    """A private package index, searched before the public one."""
     secrets: Many[Variable] = ()
+    """Variables whose values are the stack's secrets `rayform:NAME`."""
 
 
 class Files(Model):
     source: ProjectPath
+    """A file or folder in the project."""
     exclude: Many[Text] = ()
+    """Patterns to leave out, written as in `.gitignore`."""
     gitignore: bool = True
+    """Leave out what the project's `.gitignore` files name."""
 
     @model_validator(mode="before")
     @classmethod

@@ -15,13 +15,15 @@ class CommandProvider(Provider):
         super().__init__(version)
         self._running = set()
 
-    def _run(self, command, inputs, preview):
+    def _run(self, command, inputs, preview, previous=None):
         if preview:
             return inputs | {"stdout": UNKNOWN, "stderr": UNKNOWN}
         if not command:
             return inputs | {"stdout": "", "stderr": ""}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         environment = os.environ | inputs.get("environment", {})
+        if previous and inputs.get("addPreviousOutputInEnv", True):
+            environment["PULUMI_COMMAND_STDOUT"] = previous["stdout"]
         process = subprocess.Popen(["/bin/sh", "-c", command], env=environment, text=True, **pipes)
         self._running.add(process)
         stdout, stderr = process.communicate(inputs.get("stdin", ""))
@@ -53,7 +55,7 @@ class CommandProvider(Provider):
     @rpc
     def Update(self, request):
         inputs = plain(request.news)
-        outputs = self._run(inputs.get("update") or inputs.get("create"), inputs, request.preview)
+        outputs = self._run(inputs.get("update") or inputs.get("create"), inputs, request.preview, plain(request.olds))
         return proto.UpdateResponse(properties=struct(outputs))
 
     @rpc
@@ -61,6 +63,11 @@ class CommandProvider(Provider):
         state = plain(request.properties)
         self._run(state.get("delete"), state, preview=False)
         return empty_pb2.Empty()
+
+    @rpc
+    def Invoke(self, request):
+        arguments = plain(request.args)
+        return proto.InvokeResponse(**{"return": struct(self._run(arguments["command"], arguments, preview=False))})
 
     @rpc
     def Read(self, request):

@@ -5,5 +5,9 @@
 . ~/.rayform/env.sh
 [[ $(ulimit -Sn) != unlimited ]] && (($(ulimit -Sn) < 65536)) && { ulimit -Sn 65536 || ulimit -Sn hard; } 2>/dev/null
 mkdir -p "$RAYFORM_SCRATCH/ray-spill"
-[[ ! -e ~/.rayform/started ]] || ray stop --force
+if [[ -e ~/.rayform/started ]]; then
+    # The autoscaler can take a finished set-up for a failed one and run it again. A restart would kill tasks.
+    if [[ $RAYFORM_GROUP != head ]] && python -B ~/.rayform-node/has_joined.py 2>/dev/null; then exit 0; fi
+    ray stop --force
+fi
 touch ~/.rayform/started

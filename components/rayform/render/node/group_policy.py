@@ -19,7 +19,9 @@ BACK_TO_FIRST_CHOICE = 10 * 60
 @dataclass
 class GroupPolicy:
     node_types: Sequence[str]
-    trouble: dict[str, Any] | None = None
+    _refusals: dict[str, str] = field(default_factory=dict)
+    _refused_since: float = 0
+    _failure: str = ""
     _choice: int = 0
     _chosen_at: float = 0
     _failures: int = 0
@@ -29,22 +31,31 @@ class GroupPolicy:
 
     def refused(self, node_type: str, reason: str, now: float) -> None:
         """The cloud would not launch this type."""
-        self.trouble = {"kind": "refused", "reason": reason, "time": now}
+        self._refused_since = self._refused_since if self._refusals else now
+        self._refusals[node_type] = reason
         if node_type == self.node_types[self._choice]:
             self._choice, self._chosen_at = (self._choice + 1) % len(self.node_types), now
 
     def failed(self, reason: str, alive: int, now: float) -> None:
         """A node started but could not join."""
-        self.trouble = {"kind": "failed", "reason": reason, "time": now}
+        self._failure = reason
         self._failures += 1
         if not self.paused(now) and (alive == 0 or self._pauses or self._failures >= FAILURES_BEFORE_PAUSE):
             self._paused_until = now + PAUSES[min(self._pauses, len(PAUSES) - 1)]
             self._pauses += 1
 
     def observe(self, alive_ids: set[str]) -> None:
+        """A node that has just joined shows that the group works."""
         if alive_ids - self._seen:
-            self.trouble, self._failures, self._pauses, self._paused_until = None, 0, 0, 0
+            self._refusals, self._failure = {}, ""
+            self._failures, self._pauses, self._paused_until = 0, 0, 0
         self._seen = alive_ids
+
+    def trouble(self, now: float) -> dict[str, Any] | None:
+        if not self._refusals and not self._failure:
+            return None
+        seconds = now - self._refused_since if self._refusals else 0
+        return {"refusals": self._refusals, "seconds": seconds, "failure": self._failure, "paused": self.paused(now)}
 
     def paused(self, now: float) -> bool:
         return now < self._paused_until

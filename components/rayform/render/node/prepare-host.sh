@@ -24,3 +24,7 @@ if command -v cloud-init >/dev/null; then as_root cloud-init status --wait >/dev
 # Ubuntu deletes what has lain in /tmp for 30 days, and Ray keeps its sockets and mounts there.
 if [[ -d /etc/tmpfiles.d ]]; then echo 'x /tmp/ray*' | as_root tee /etc/tmpfiles.d/rayform.conf >/dev/null; fi
 [[ -x /opt/rayform/uv ]] || install_uv
+if [[ $1 != head && ! -e /opt/rayform/orphan-watch ]]; then
+    as_root install "$(dirname "$0")/orphan-watch.sh" /opt/rayform/orphan-watch
+    as_root systemd-run --quiet --unit rayform-orphan-watch /opt/rayform/orphan-watch || true
+fi

@@ -1,6 +1,9 @@
 """Reads the running Ray, on the head. This is the one place that uses Ray's private state APIs."""
 
 import os
+import runpy
+import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ def _process(marker: str, port_option: str) -> psutil.Process | None:
     for process in psutil.process_iter(["cmdline"]):
         arguments = process.info["cmdline"] or []
         ours = any(word.startswith(port_option) and word.endswith(GCS_PORT) for word in arguments)
-        if ours and any(marker in word for word in arguments[:3]):
+        if ours and any(marker in word for word in arguments[:4]):
             return process
     return None
 
@@ -38,8 +41,8 @@ def autoscaler_process() -> psutil.Process | None:
     return _process("autoscaler/v2/monitor.py", "--gcs-address=")
 
 
-def connect() -> Any:
-    return GcsClient(f"127.0.0.1:{GCS_PORT}")
+def connect(head: str = "127.0.0.1") -> Any:
+    return GcsClient(f"{head}:{GCS_PORT}")
 
 
 def cluster(gcs: Any) -> dict[str, Any]:
@@ -47,12 +50,15 @@ def cluster(gcs: Any) -> dict[str, Any]:
     scaling = reply.autoscaling_state
     return {
         "autoscaler_reported": scaling.last_seen_cluster_resource_state_version > 0,
+        "report_version": scaling.autoscaler_state_version,
+        "demand": len(reply.cluster_resource_state.pending_resource_requests),
         "nodes": [
             {
                 "id": node.node_id.hex(),
                 "instance": node.instance_id,
                 "node_type": node.ray_node_type_name,
                 "ip": node.node_ip_address,
+                "idle": node.status == NodeStatus.IDLE,
                 "resources": dict(node.total_resources),
                 "free": dict(node.available_resources),
             }
@@ -63,6 +69,31 @@ def cluster(gcs: Any) -> dict[str, Any]:
             {"id": each.instance_id, "node_type": each.ray_node_type_name} for each in scaling.pending_instances
         ],
     }
+
+
+def run_autoscaler(arguments: list[str]) -> None:
+    """Ray drops reports numbered below the last one, so a second autoscaler counts on from the clock."""
+    from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
+
+    from_zero = InMemoryStorage.__init__
+
+    def from_now(storage: Any) -> None:
+        from_zero(storage)
+        storage._version = int(time.time())
+
+    InMemoryStorage.__init__ = from_now
+    sys.argv = arguments
+    runpy.run_path(arguments[0], run_name="__main__")
+
+
+def node_provider(config: dict[str, Any]) -> Any:
+    from ray.autoscaler._private.providers import _get_node_provider
+
+    return _get_node_provider(config["provider"], config["cluster_name"])
+
+
+def last_job_end(gcs: Any) -> float:
+    return float(max((job.end_time for job in gcs.get_all_job_info(timeout=30).values()), default=0) / 1000)
 
 
 def tell_drivers(gcs: Any, message: str) -> None:

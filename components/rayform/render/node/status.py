@@ -15,9 +15,10 @@ def _minimum_reached(cluster: dict[str, Any], groups: dict[str, Any]) -> bool:
 
 def status(wait: float, with_work: bool) -> dict[str, Any]:
     config = json.loads(ray_state.CONFIG.read_text())
-    groups = config["metadata"]["rayform"]["groups"]
+    own = {key: config["metadata"]["rayform"][key] for key in ("groups", "fingerprint")}
+    groups = own["groups"]
     if not ray_state.gcs_process():
-        return {"groups": groups, "ray_running": False}
+        return own | {"ray_running": False}
     gcs, deadline = ray_state.connect(), time.monotonic() + wait
     while True:
         cluster = ray_state.cluster(gcs)
@@ -27,7 +28,7 @@ def status(wait: float, with_work: bool) -> dict[str, Any]:
     head_ip = next((node["ip"] for node in cluster["nodes"] if node["node_type"] == "head"), "")
     return cluster | {
         "troubles": json.loads(ray_state.TROUBLES.read_text()) if ray_state.TROUBLES.exists() else {},
-        "groups": groups,
+        **own,
         "ray_running": True,
         "autoscaler_running": ray_state.autoscaler_process() is not None,
         "address": f"{head_ip}:{ray_state.GCS_PORT}",

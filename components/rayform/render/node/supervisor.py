@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import subprocess
 import sys
@@ -12,10 +13,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import autoscaler
 import autoscaler_log
 import ray_state
 from group_policy import GroupPolicy
 from ray_state import psutil
+from shutdown import ShutdownClock
 
 STATE = Path("~/.rayform").expanduser()
 FAILURES = STATE / "failures.log"
@@ -29,8 +32,12 @@ class Supervisor:
         self._policies: dict[str, GroupPolicy] = {}
         self._own_reasons: dict[str, str] = {}
 
-    def step(self) -> None:
+    def step(self, now_and_then: bool) -> None:
+        if autoscaler.held():
+            return
         cluster, now = ray_state.cluster(self._gcs), time.time()
+        if now_and_then:
+            autoscaler.start()  # Ray never restarts one that has died.
         text = ray_state.CONFIG.read_text()
         config = json.loads(text)
         groups = {name: group for name, group in config["metadata"]["rayform"]["groups"].items() if name != "head"}
@@ -47,8 +54,8 @@ class Supervisor:
             policy = self._policies[name]
             for node_type, (low, high) in policy.limits(group["min"], group["max"], alive, starting, now).items():
                 config["available_node_types"][node_type] |= {"min_workers": low, "max_workers": high}
-            if policy.trouble:
-                troubles[name] = policy.trouble | {"paused": policy.paused(now)}
+            if trouble := policy.trouble(now):
+                troubles[name] = trouble
         # Unless `ray up` has just sent a new one.
         if config != json.loads(text) and ray_state.CONFIG.read_text() == text:
             _replace(ray_state.CONFIG, config)
@@ -77,15 +84,54 @@ def _replace(path: Path, data: Any) -> None:
     draft.replace(path)
 
 
+def _busy(clock: ShutdownClock) -> bool:
+    if not ray_state.gcs_process():
+        return False
+    try:
+        gcs = ray_state.connect()
+        cluster = ray_state.cluster(gcs)
+        # A short job can start and end between two looks.
+        clock.last_busy = max(clock.last_busy, ray_state.last_job_end(gcs))
+        return bool(autoscaler.held() or cluster["starting"] or cluster["demand"] or ray_state.work())
+    except Exception:
+        traceback.print_exc()
+        return True
+
+
+def _shut_down_if_due(clock: ShutdownClock) -> bool:
+    config = json.loads(ray_state.CONFIG.read_text())
+    wanted = config["metadata"]["rayform"]["shutdown"]
+    reason = clock.reason(**wanted, busy=bool(wanted["idle"]) and _busy(clock), now=time.time())
+    if not reason:
+        return False
+    print(f"Shutting the cluster down: {reason}.", flush=True)
+    autoscaler.hold()
+    provider = ray_state.node_provider(config)
+    # Twice, as a listing may not yet show the autoscaler's last launch.
+    for _ in range(2):
+        while workers := provider.non_terminated_nodes({"ray-node-type": "worker"}):
+            provider.terminate_nodes(workers)
+            time.sleep(1)
+        time.sleep(2)
+    provider.terminate_nodes(provider.non_terminated_nodes({"ray-node-type": "head"}))
+    return True
+
+
 def run() -> None:
+    clock = ShutdownClock(started=(STATE / "started").stat().st_mtime, last_busy=time.time())
     supervisor = None
-    while True:
+    for second in itertools.count(1):
+        now_and_then = second % 10 == 0
         try:
-            supervisor = supervisor or Supervisor()
-            supervisor.step()
+            if now_and_then and _shut_down_if_due(clock):
+                return
+            if supervisor is None or (now_and_then and not ray_state.gcs_process()):
+                supervisor = Supervisor() if ray_state.gcs_process() else None
+            if supervisor:
+                supervisor.step(now_and_then)
         except Exception:
             traceback.print_exc()
-            if not ray_state.gcs_process():
+            if not STATE.exists():  # A local node whose folder was deleted.
                 return
         time.sleep(1)
 
@@ -97,6 +143,7 @@ def restart() -> None:
         old = psutil.Process(int(pid_file.read_text()))
         if __file__ in old.cmdline():
             old.kill()
+    autoscaler.remember()
     ray_state.TROUBLES.unlink(missing_ok=True)
     with (STATE / "supervisor.log").open("ab") as log:
         command = [sys.executable, "-B", __file__, "run"]

@@ -2,7 +2,6 @@
 
 import io
 import json
-import time
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +24,6 @@ def sync() -> None:
     # Until this has finished, some workers may have either version.
     _SYNCED.write_text("null")
     gcs = ray_state.connect()
-    # These may have been sent the old files already.
-    starting = {each["id"] for each in ray_state.cluster(gcs)["starting"]}
-    while starting & {each["id"] for each in ray_state.cluster(gcs)["starting"]}:
-        time.sleep(1)
-
     ray.cloudpickle.register_pickle_by_value(place_files)
     ray.init(address="auto", namespace="_rayform", log_to_driver=False, logging_level="ERROR")
     archives = ray.put({entry["archive"]: (sent / entry["archive"]).read_bytes() for entry in index})

@@ -1,0 +1,28 @@
+"""What EC2's refusals mean."""
+
+from rayform.launch.fleet import Advice
+
+ADVICE = (
+    Advice("Invalid IAM Instance Profile", "The new instance profile has not reached EC2 yet.", passes=True),
+    Advice(
+        r"RequestLimitExceeded|Throttling|InternalError|\((Service)?Unavailable\)",
+        "EC2 is throttling requests or failing for now.",
+        passes=True,
+    ),
+    Advice(
+        "VcpuLimitExceeded|InstanceLimitExceeded|MaxSpotInstanceCountExceeded|VolumeLimitExceeded",
+        "The account's quota is used up. Raise it in Service Quotas (Amazon EC2), or lower min.",
+        lasting_after=0,
+    ),
+    Advice(
+        "UnauthorizedOperation|AccessDenied|AuthFailure|OptInRequired",
+        "The action is denied. Allow it in the permissions boundary, the service control policy or your own profile.",
+        # A new policy takes some seconds to apply.
+        lasting_after=45,
+    ),
+    Advice("SpotMaxPriceTooLow", "Raise or remove spot.max_price, or set spot.fallback.", lasting_after=0),
+    Advice(
+        "Insufficient\\w*Capacity|ReservationCapacityExceeded|capacity-not-available",
+        "EC2 has none of this machine free. List more machines or zones, set spot.fallback, or try later.",
+    ),
+)

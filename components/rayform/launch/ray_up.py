@@ -1,0 +1,29 @@
+"""`ray up`, tried again while the cloud's refusal is one that passes."""
+
+import re
+import time
+
+from rayform.launch.errors import LaunchError
+from rayform.launch.fleet import Fleet
+from rayform.launch.progress import say
+from rayform.launch.ray_cli import run_ray
+from rayform.launch.workspace import Workspace
+
+_PAUSES = (2, 4, 8, 16, 30, 60)
+
+
+def ray_up(workspace: Workspace, fleet: Fleet, deadline: float, *options: str) -> None:
+    pauses = iter(_PAUSES)
+    while True:
+        outcome = run_ray(workspace, fleet, "up", "--no-config-cache", *options, timeout=deadline - time.monotonic())
+        if outcome.status == 0:
+            return
+        if outcome.status is None:
+            raise LaunchError(f"launch_timeout passed before `ray up` had finished:\n{outcome.tail()}")
+        if reasons := re.findall(r"^RAYFORM-FAILURE \S+ (.*?)\r*$", outcome.output, re.MULTILINE):
+            raise LaunchError(f"group head: {reasons[-1]}")
+        advice, pause = fleet.advice_on(outcome.tail(8)), next(pauses, None)
+        if not (advice and advice.passes and pause and time.monotonic() + pause < deadline):
+            raise LaunchError(f"`ray up` failed:\n{outcome.tail()}" + (f"\n{advice.mend}" if advice else ""))
+        say(f"{advice.mend} Trying again in {pause} s.")
+        time.sleep(pause)

@@ -1,0 +1,107 @@
+"""Changes to a running local cluster. The tests run in order and share it."""
+
+import shutil
+
+import pytest
+
+from rayform.local import processes
+from rayform.spec.load import merge
+from tests.rig.project import Project, eventually
+
+pytestmark = [pytest.mark.local, pytest.mark.extended]
+
+GROUP = {"min": 1, "max": 1, "env": {"VERSION": "1"}}
+SPEC = {"name": "days", "local": {}, "workers": {"train": GROUP, "other": GROUP}, "launch_timeout": "3m"}
+
+
+class Cluster(Project):
+    spec = SPEC
+
+    def change(self, keep=True, **changes):
+        spec = merge(self.spec, changes)
+        self.configure(spec)
+        self.spec = spec if keep else self.spec
+        return self
+
+    def nodes(self):
+        return {path.parent.name for path in self.home.glob(".rayform/*/nodes/*/tags.json")}
+
+    def version(self, group):
+        return self.python_on_head(f"result = ray.get(on_group('{group}', lambda: os.environ['VERSION']))")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("days")
+    cluster = Cluster(folder, folder / "state", "dev").init(SPEC)
+    cluster.up()
+    yield cluster
+    cluster.destroy()
+
+
+@pytest.fixture(scope="module")
+def work(cluster):
+    return cluster.start_work("train")
+
+
+def test_a_changed_group_is_replaced_and_a_new_one_added_while_the_rest_runs_on(cluster, work):
+    before = cluster.nodes()
+    cluster.change(workers={"other": {"env": {"VERSION": "2"}}, "new": {"max": 1, "env": {"VERSION": "3"}}})
+    assert (
+        "some worker nodes are replaced; the head and the other groups keep running (groups: other)"
+        in cluster.preview()
+    )
+    cluster.up()
+    assert [name.split("-")[0] for name in before - cluster.nodes()] == ["other"]
+    assert (cluster.version("other"), cluster.version("new"), cluster.work()) == ("2", "3", work)
+    cluster.preview("--expect-no-changes")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"workers": {"train": {"env": {"VERSION": "9"}}}},
+        {"workers": {"train": {"min": 0, "max": 0}}},
+        {"head": {"labels": {"a": "b"}}},
+        {"name": "renamed"},
+    ],
+    ids=["its-group", "a-lower-max", "the-head", "the-name"],
+)
+def test_an_update_that_would_kill_work_stops_and_lists_it(cluster, work, changes):
+    before = cluster.nodes()
+    output = cluster.change(keep=False, **changes).up(fails=True)
+    assert "this update would kill running work:" in output
+    assert "actor trainer" in output
+    assert cluster.nodes() == before
+
+
+def test_a_removed_group_goes_and_a_waiting_update_goes_on_when_the_work_ends(cluster, work):
+    up = cluster.change(when_busy="wait", workers={"train": None}).start_up()
+    while "Waiting for this work to end" not in (line := up.stdout.readline()):
+        assert line
+    assert cluster.work() == work
+    cluster.python_on_head("result = ray.kill(ray.get_actor('trainer'))")
+    output, _ = up.communicate(timeout=200)
+    assert up.returncode == 0, output
+    assert not [name for name in cluster.nodes() if name.startswith("train")]
+
+
+def test_a_lost_head_is_brought_back_and_its_workers_are_not_left_behind(cluster):
+    before = cluster.nodes()
+    (head,) = cluster.home.glob(".rayform/*/nodes/head-*")
+    processes.kill(str(head).__eq__)
+    shutil.rmtree(head)
+    assert "has no running head" in cluster.change().up()
+    assert len(cluster.nodes()) == 2
+    assert not before & cluster.nodes()
+
+
+def test_interrupt_rebuilds_a_busy_cluster_which_then_shuts_down_only_when_idle(cluster):
+    cluster.start_work("other")
+    before = cluster.nodes()
+    cluster.change(when_busy="interrupt", head={"labels": {"a": "b"}}, shutdown={"idle": "20s"}).up()
+    assert not before & cluster.nodes()
+
+    assert cluster.python_on_head("import time; time.sleep(35); result = len(ray.nodes())") == 2
+    eventually(lambda: not cluster.nodes() and not processes.find(lambda node: node.startswith(str(cluster.home))))
+    assert "has no running head; a cluster is started" in cluster.preview()

@@ -1,0 +1,224 @@
+"""Things going wrong on AWS. The tests run in order on one stack, beside two neighbours that must come to no harm."""
+
+import itertools
+import signal
+import threading
+
+import psutil
+import pytest
+
+from rayform.render.names import cluster_name
+from rayform.spec.load import merge
+from tests.rig.aws_cloud import error, tags
+from tests.rig.hosts import LAUNCHER
+from tests.rig.project import eventually
+
+pytestmark = [pytest.mark.faults, pytest.mark.extended]
+
+SPEC = {
+    "name": "faults",
+    "aws": {"region": "us-west-2", "zones": ["us-west-2a", "us-west-2b"]},
+    "head": {"machine": "m6i.large"},
+    "workers": {"main": {"machine": "c5.large", "spot": True, "min": 1, "max": 3}},
+    "launch_timeout": "5m",
+}
+NAME = cluster_name("faults", "dev", "rayform", "ray")
+
+
+@pytest.fixture(scope="module")
+def neighbours(aws):
+    """The same spec in another stack, and in another project's stack of the same name."""
+    names = [cluster_name("faults", "prod", "rayform", "ray"), cluster_name("faults", "dev", "other", "ray")]
+    ids = [each for name in names for each in aws.add_props(name)]
+    yield ids
+    aws.client("ec2").terminate_instances(InstanceIds=ids)
+
+
+@pytest.fixture(autouse=True)
+def neighbours_are_untouched(aws, neighbours):
+    first_call = len(aws.calls)
+    yield
+    assert set(neighbours) <= {each.id for each in aws.instances(states=["running"])}
+    assert not [call for call in aws.calls[first_call:] if set(neighbours) & set(call.parameters.values())]
+
+
+@pytest.fixture(scope="module")
+def project(aws, aws_project, neighbours):
+    before = aws.inventory()
+    project = aws_project("dev", SPEC)
+    project.before = before
+    yield project
+    if aws.instances(NAME):
+        project.destroy()
+
+
+def change(project, **changes):
+    project.configure(merge(SPEC, changes))
+    return project
+
+
+def nodes(aws, kind):
+    return [each for each in aws.instances(NAME, ["running"]) if tags(each)["ray-node-type"] == kind]
+
+
+def refusing_workers(code, message, only=lambda call: True):
+    def fault(call):
+        return (
+            error(code, message) if call.action == "RunInstances" and call.source != LAUNCHER and only(call) else None
+        )
+
+    return fault
+
+
+def test_head_set_up_fails_and_destroy_removes_the_head(aws, project):
+    output = change(project, head={"setup": "echo no licence; exit 3"}).up(fails=True)
+    assert "group head: the setup command `echo no licence; exit 3` exited with 3: no licence" in output
+    assert "Still running and billing: 1 x head" in output
+    assert f"Log: {project.home}/.rayform/{NAME}/launch.log" in output
+    project.destroy_nodes()
+    assert aws.instances(NAME) == []
+
+
+def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, project):
+    up = change(project).start_up()
+    eventually(lambda: nodes(aws, "head"))
+    engine = psutil.Process(up.pid)
+    plugins = engine.children()
+    arguments = {each: each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])}
+    launcher = [each for each, words in arguments.items() if {"rayform.launch", "ray.scripts.scripts"} & set(words)]
+    for process in [engine, *plugins]:
+        process.kill()
+    up.communicate()
+    assert len(launcher) == 3
+    assert psutil.wait_procs(launcher, timeout=30)[1] == []
+    project.pulumi("cancel", "--yes")
+    project.destroy_nodes()
+    assert aws.instances(NAME) == []
+
+
+def test_up_is_interrupted_and_then_worker_set_up_fails(aws, project):
+    up = change(project, workers={"main": {"setup": "exit 4"}}).start_up()
+    eventually(lambda: nodes(aws, "head"))
+    up.send_signal(signal.SIGINT)
+    up.communicate(timeout=300)
+    assert up.returncode != 0
+
+    output = project.up(fails=True)
+    assert "group main: the setup command `exit 4` exited with 4" in output
+    assert len(nodes(aws, "head")) == 1
+
+
+def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, project):
+    (head,), turns = nodes(aws, "head"), itertools.count()
+    first = min(project.outputs()["subnet_ids"], key=lambda each: head.ec2_backend.get_subnet(each).availability_zone)
+
+    def flaky(call):
+        if call.action in ("DescribeInstances", "CreateTags", "TerminateInstances"):
+            return {0: error("RequestLimitExceeded", "slow down", 503), 2: error("InternalError", "", 500)}.get(
+                next(turns) % 6
+            )
+        return None
+
+    full = refusing_workers("InsufficientInstanceCapacity", "none", lambda call: call.parameters["SubnetId"] == first)
+    with aws.failing(flaky), aws.failing(full):
+        change(project).up()
+    (worker,) = nodes(aws, "worker")
+    assert (nodes(aws, "head"), worker.subnet_id != first) == ([head], True)
+
+
+@pytest.mark.parametrize(
+    ("code", "timeout", "cause", "mend"),
+    [
+        ("InsufficientInstanceCapacity", "45s", "launch_timeout passed", "List more machines or zones"),
+        ("VcpuLimitExceeded", "9m", "the cloud keeps refusing", "Raise it in Service Quotas"),
+    ],
+)
+def test_a_refusal_is_reported_with_its_mend(aws, project, code, timeout, cause, mend):
+    with aws.failing(refusing_workers(code, "no")):
+        output = change(project, workers={"main": {"min": 2}}, launch_timeout=timeout).up(fails=True)
+        assert all(text in output for text in (cause, code, mend, "billing: 1 x head, 1 x main")), output
+        if code == "VcpuLimitExceeded":
+            change(project).up()
+
+
+def test_tags_rights_and_ssh_sources_change_under_a_running_job_and_a_rename_is_stopped(aws, project):
+    work, before = project.start_work("main"), {each.id for each in aws.instances(NAME)}
+    settings = {"tags": {"team": "ml"}, "ssh_from": [f"{LAUNCHER}/32"]}
+    assert "applied live" in change(project, aws=settings, buckets={"read": "corpus"}).up()
+    assert {each.id: tags(each)["team"] for each in aws.instances(NAME)} == dict.fromkeys(before, "ml")
+
+    inventory = aws.inventory()
+    change(project, name="renamed", aws=settings)
+    assert "replace" in project.preview()
+    assert "actor trainer" in project.up(fails=True)
+    assert (aws.inventory(), project.work()) == (inventory, work)
+
+
+def test_a_spot_worker_vanishes_and_the_job_ends_on_its_replacement(aws, project):
+    (worker,) = nodes(aws, "worker")
+
+    def take_back():
+        eventually(lambda: aws.hosts.run(worker.id, "ls /tmp/running"))
+        aws.client("ec2").terminate_instances(InstanceIds=[worker.id])
+
+    threading.Thread(target=take_back).start()
+    host = project.python_on_head(f"""
+        def task():
+            if socket.gethostname() == "{worker.id}":
+                os.system("touch /tmp/running; sleep 600")
+            return socket.gethostname()
+        result = ray.get(on_group("main", task))
+    """)
+    assert host in {each.id for each in nodes(aws, "worker")}
+
+
+def test_the_head_is_terminated_and_up_brings_the_cluster_back(aws, project):
+    old = {each.id for each in aws.instances(NAME)}
+    aws.client("ec2").terminate_instances(InstanceIds=[nodes(aws, "head")[0].id])
+    assert "has no running head" in change(project).up()
+    assert len(aws.instances(NAME)) == 2
+    assert not old & {each.id for each in aws.instances(NAME)}
+
+
+def test_the_key_and_the_token_are_in_no_state_log_argument_or_rendered_file(aws, project):
+    outputs = project.outputs()
+    secrets = [outputs["auth_token"], outputs["ssh_private_key"].splitlines()[3]]
+    written = [path for folder in (project.backend, project.home, project.folder) for path in folder.rglob("*")]
+    holders = {
+        path.name for path in written if path.is_file() and any(each.encode() in path.read_bytes() for each in secrets)
+    }
+    assert holders == {"auth_token", "ssh_key"}
+    seen = repr(
+        [aws.calls, [each.info for each in psutil.process_iter(["cmdline"])], project.pulumi("stack", "export")]
+    )
+    assert not any(each in seen for each in secrets)
+    patterns = " ".join(f"-e '{each}'" for each in secrets)
+    found = aws.hosts.run(
+        nodes(aws, "head")[0].id, f"cd /home/ubuntu; grep -rlF {patterns} /tmp/ray . --exclude-dir=venv"
+    )
+    assert set(found.split()) == {"./.ray/auth_token", "./ray_bootstrap_key.pem"}
+
+
+def test_credentials_for_another_account_are_refused(aws, project):
+    keys = aws.client("sts").assume_role(RoleArn="arn:aws:iam::222222222222:role/a", RoleSessionName="other")
+    other = {"AWS_ACCESS_KEY_ID": keys["Credentials"]["AccessKeyId"]}
+    assert "but the credentials here are for 222222222222" in project.destroy(fails=True, **other)
+    assert len(aws.instances(NAME)) == 2
+
+
+def test_destroy_from_a_new_machine_with_everything_against_it(aws, project, tmp_path, monkeypatch):
+    """The head cannot be reached, a launch is in flight, a template is gone, and stopped nodes fill several pages."""
+    ec2, (head,), (worker,) = aws.client("ec2"), nodes(aws, "head"), nodes(aws, "worker")
+    (aws.hosts.folder / head.id / "pid").unlink()
+    ec2.delete_launch_template(LaunchTemplateId=project.outputs()["launch_template_ids"]["main"])
+    ec2.stop_instances(InstanceIds=[each for _ in range(12) for each in aws.add_props(NAME)])
+    monkeypatch.setattr(aws, "page_size", 5)
+
+    def late_launch(call):
+        if call.action == "TerminateInstances" and head.id in call.parameters.values():
+            threading.Timer(3, aws.add_props, [NAME], {"SubnetId": worker.subnet_id}).start()
+
+    with aws.failing(late_launch):
+        project.on_another_machine(tmp_path).destroy()
+    assert aws.inventory() == project.before
+    assert aws.deleted_in_use == []
