@@ -1,5 +1,6 @@
 """Runs a Pulumi program against mocks, and keeps what it registered."""
 
+import json
 from dataclasses import dataclass
 
 import pulumi
@@ -33,6 +34,7 @@ class Cloud(pulumi.runtime.Mocks):
         self.options = {}
         self.offerings = {"g4dn.xlarge": ZONES[1:3], "p5.48xlarge": [], "m6i.xlarg": []}
         self.answers = {}
+        self.stdout = json.dumps(dict.fromkeys(("job_id", "head_node", "head_address", "auth_token"), "said"))
 
     def new_resource(self, args):
         self.resources[args.typ, args.name] = Registered(args.typ, args.name, args.inputs)
@@ -43,7 +45,7 @@ class Cloud(pulumi.runtime.Mocks):
             "LocalTeardown": {"auth_token": "THE-TOKEN", "revision": "1"},
             "RandomId": {"hex": "abc123"},
             "Account": {"email": f"{args.inputs.get('accountId')}@my-project.iam.gserviceaccount.com"},
-            "Command": {"stdout": f"stdout of {args.name}"},
+            "Command": {"stdout": self.stdout},
         }.get(kind, {})
         if args.typ.startswith("gcp:compute"):
             return f"projects/my-project/regions/us-east1/{kind.lower()}s/{args.name}", outputs | args.inputs

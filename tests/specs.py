@@ -1,16 +1,17 @@
 """Shorthands for building specs and configs in tests."""
 
 import pytest
+import yaml
 
 from rayform.checks import checked_spec
 from rayform.project import Project
-from rayform.render.config import example_config
 from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
 from rayform.targets import config_module
 from tests.rig.paths import REPOSITORY
 
 SHIPPED = sorted((REPOSITORY / "ray_configs").glob("*.yaml"))
+ON_SLURM = [path for path in SHIPPED if path.stem.startswith("alps")]
 AWS = {
     "name": "train",
     "aws": {"region": "us-west-2"},
@@ -23,6 +24,7 @@ GCP = {
     "head": {"machine": "n2-standard-4"},
     "workers": {"cpu": {"machine": "n1-standard-8", "max": 4}},
 }
+SLURM = {"name": "train", "slurm": {"nodes": 2}}
 LOCAL = {"name": "train", "local": {}, "workers": {"cpu": {"max": 1}}}
 
 
@@ -35,9 +37,13 @@ def spec_of(source=AWS, **changes):
     return checked(source, changes)[0]
 
 
-def config_of(source=AWS, root=REPOSITORY, **changes):
+def rendered(source=AWS, root=REPOSITORY, **changes):
     spec, contents = checked(source, changes, root)
-    return example_config(spec, "train-dev", config_module(spec.target).example(spec, "train-dev"), contents, "2.61.0")
+    return config_module(spec.target).render(spec, "train-dev", contents)
+
+
+def config_of(source=AWS, root=REPOSITORY, **changes):
+    return yaml.safe_load(rendered(source, root, **changes))
 
 
 def problems_of(source=AWS, root=REPOSITORY, **changes):

@@ -14,9 +14,11 @@ from rayform.launch import down
 from rayform.launch.__main__ import run
 from rayform.launch.request import Request, Secrets
 from rayform.local import resources
+from rayform.slurm import launch
+from rayform.slurm.launch import Job
 from rayform.spec.load import merge
 from tests.launch.fakes import FakeFleet, node
-from tests.specs import AWS, GCP, LOCAL
+from tests.specs import AWS, GCP, LOCAL, SLURM
 
 EXTRAS = {"workers": {"cpu": {"placement_group": True}}, "buckets": {"read": "corpus"}, "shutdown": {"idle": "1h"}}
 SPECS = {
@@ -24,6 +26,7 @@ SPECS = {
     "aws-private": merge(AWS, {"aws": {"zones": ["us-west-2a"], "network": {"private": True}}}),
     "gcp": merge(GCP, EXTRAS | {"gcp": {"network": {"private": True}}}),
     "local": LOCAL,
+    "slurm": SLURM,
 }
 
 
@@ -76,3 +79,14 @@ def test_stacks_and_projects_with_one_spec_get_clusters_of_their_own(cloud):
         return cloud.run(lambda: RayCluster("ray", AWS).cluster_name, stack, project)
 
     assert len({name("dev", "shop"), name("prod", "shop"), name("dev", "other")}) == 3
+
+
+def test_a_saved_slurm_job_is_still_cancelled_by_its_name(cloud, monkeypatch, snapshot):
+    deploy(cloud, "slurm")
+    teardown = cloud.inputs("Command")["ray-teardown"]
+    assert (teardown["triggers"], teardown["delete"]) == snapshot
+
+    calls = []
+    monkeypatch.setattr(Job, "call", lambda job, function: calls.append((job.name, job.ssh, function)))
+    launch.down(Job.model_validate_json('{"format": 1, "name": "train-dev-0a1b2c-3d4e", "ssh": "alps"}'))
+    assert calls == [("train-dev-0a1b2c-3d4e", "alps", "cancel")]

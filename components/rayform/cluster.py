@@ -21,10 +21,11 @@ class RayCluster(pulumi.ComponentResource):
     """A running Ray cluster and all that it needs. `spec` is a path, a mapping or a ClusterSpec."""
 
     cluster_name: pulumi.Output[str]
-    ray_cluster_yaml: pulumi.Output[str]
+    ray_cluster_yaml: pulumi.Output[str] | None
+    """None on Slurm, which has the output `batch_script`."""
     head_address: pulumi.Output[str] | None
     """The head's `host:port`. None with `launch: false`."""
-    auth_token: pulumi.Output[str]
+    auth_token: pulumi.Output[str] | None
     ssh_private_key: pulumi.Output[str] | None
     outputs: dict[str, Any]
     """All of the above and the target's ids, by their names as stack outputs."""

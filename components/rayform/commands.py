@@ -1,20 +1,18 @@
 """The command resources through which Pulumi runs the launcher on a cloud: gate, teardown and up."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from typing import Any
 
 import pulumi
-from pulumi_command.local import Command, Logging, run_output
 
 from rayform.cluster_secrets import ClusterSecrets
 from rayform.deployment import Context, Deployment
 from rayform.launch.fleet import missing
-from rayform.launch.look import Sighting
 from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, Secrets
 from rayform.render.model import TargetConfig
 from rayform.render.names import digest
 from rayform.render.yaml_text import config_to_yaml
+from rayform.steps import Steps
 
 
 class Launcher:
@@ -28,6 +26,7 @@ class Launcher:
         credentials: pulumi.Input[dict[str, Any]],
     ) -> None:
         self._context, self._place, self._credentials = context, place, credentials
+        self._steps = Steps(context, "rayform.launch")
         self._fingerprint = context.fingerprint()
         self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
         self._environment = _environment(
@@ -39,13 +38,9 @@ class Launcher:
         self._outline = pulumi.Output.all(self._fingerprint, place).apply(
             lambda known: context.request(context.outline(auth, known[0]), known[1])
         )
-        self.gate = self._command("gate", create=_step("gate"), stdin=self._outline, add_previous_output_in_env=True)
-
-    def _command(self, name: str, options: dict[str, Any] | None = None, **inputs: Any) -> Command:
-        # By default the last run's output goes into the environment, where too much of it makes destroy fail.
-        inputs = {"environment": self._environment, "add_previous_output_in_env": False, "logging": "stderr", **inputs}
-        opts = self._context.options(additional_secret_outputs=["environment"], **(options or {}))
-        return Command(f"{self._context.name}-{name}", **inputs, opts=opts)
+        self.gate = self._steps.command(
+            "gate", {}, self._environment, create="gate", stdin=self._outline, add_previous_output_in_env=True
+        )
 
     def deploy(
         self,
@@ -64,12 +59,13 @@ class Launcher:
         request = pulumi.Output.all(config, self._place).apply(lambda known: context.request(*known))
         # Running nodes can take neither a new key nor a new token.
         keys = pulumi.Output.unsecret(pulumi.Output.all(secrets.ssh_public_key, secrets.auth_token).apply(digest))
-        teardown = self._command(
+        teardown = self._steps.command(
             "teardown",
             {"depends_on": [self.gate, *needs], "delete_before_replace": True},
-            create=_step("claim"),
-            update=_step("revise"),
-            delete=_step("down"),
+            self._environment,
+            create="claim",
+            update="revise",
+            delete="down",
             stdin=request,
             triggers=[context.cluster, self._fingerprint.home, self._place, network, keys],
         )
@@ -78,25 +74,12 @@ class Launcher:
             # Only a warning here: a machine that previews need not be one that deploys.
             for problem in missing(tools):
                 pulumi.log.warn(problem, context.parent)
-            environment = self._environment | {"RAYFORM_REVISION": teardown.stdout, LAUNCH_VARIABLE: self._look()}
-            up = self._command(
-                "up", {"depends_on": [teardown]}, create=_step("up"), stdin=request, environment=environment
-            )
-            head_address = up.stdout
+            launch_id = self._steps.look(self._outline, _environment(auth_token="", credentials=self._credentials))
+            environment = self._environment | {"RAYFORM_REVISION": teardown.stdout, LAUNCH_VARIABLE: launch_id}
+            head_address = self._steps.command(
+                "up", {"depends_on": [teardown]}, environment, create="up", stdin=request
+            ).stdout
         return Deployment(config.apply(config_to_yaml), head_address, secrets.auth_token, secrets.ssh_private_key, ids)
-
-    def _look(self) -> pulumi.Output[str]:
-        """A command resource never refreshes, but this function runs in every preview and update."""
-        result = run_output(
-            command=_step("look"),
-            stdin=self._outline,
-            environment=pulumi.Output.all(**_environment(auth_token="", credentials=self._credentials)),
-            logging=Logging.NONE,
-            opts=pulumi.InvokeOptions(parent=self._context.parent),
-        )
-        # It is empty under Pulumi's mocks.
-        sighting = result.stdout.apply(lambda text: Sighting.model_validate_json(text or '{"launch_id": ""}'))
-        return pulumi.Output.unsecret(sighting.apply(self._context.announce))
 
 
 def provider_settings(resource: pulumi.Resource, package: str, names: Sequence[str]) -> pulumi.Input[dict[str, Any]]:
@@ -111,13 +94,4 @@ def provider_settings(resource: pulumi.Resource, package: str, names: Sequence[s
 
 
 def _environment(**secrets: Any) -> dict[str, pulumi.Input[str]]:
-    script = (files("rayform.launch") / "find-python.sh").read_text()
-    return {
-        "RAYFORM_FIND_PYTHON": "".join(line for line in script.splitlines(keepends=True) if not line.startswith("#")),
-        SECRETS_VARIABLE: pulumi.Output.secret(secrets).apply(lambda known: Secrets(**known).model_dump_json()),
-    }
-
-
-def _step(name: str) -> str:
-    # exec, because Pulumi's cancel reaches only its direct child.
-    return f'eval "$RAYFORM_FIND_PYTHON"; exec "$python" -P -m rayform.launch {name}'
+    return {SECRETS_VARIABLE: pulumi.Output.secret(secrets).apply(lambda known: Secrets(**known).model_dump_json())}

@@ -62,8 +62,8 @@ class Context:
 
 @dataclass(frozen=True)
 class Deployment:
-    ray_cluster_yaml: pulumi.Output[str]
-    head_address: pulumi.Output[str] | None
-    auth_token: pulumi.Output[str]
+    ray_cluster_yaml: pulumi.Output[str] | None = None
+    head_address: pulumi.Output[str] | None = None
+    auth_token: pulumi.Output[str] | None = None
     ssh_private_key: pulumi.Output[str] | None = None
     ids: dict[str, Any] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Finds a target's parts by its name, importing that target's SDKs only.
 
 A target is a folder with three modules: `config` (pure), `deploy` (Pulumi) and `fleet` (its nodes).
+Slurm, where Ray's launcher plays no part, has a `launch` of its own in place of `fleet`.
 """
 
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from rayform.deployment import Context, Deployment
     from rayform.launch.fleet import Fleet
     from rayform.launch.request import Request, Secrets
-    from rayform.render.model import TargetConfig
+    from rayform.render.model import Contents
     from rayform.spec import ClusterSpec, Problem
 
 
@@ -21,8 +22,8 @@ class ConfigModule(Protocol):
     def check(self, spec: "ClusterSpec") -> Iterable["Problem"]:
         """The mistakes that show with no network."""
 
-    def example(self, spec: "ClusterSpec", cluster: str) -> "TargetConfig":
-        """The target's part of the Ray config, with made-up ids."""
+    def render(self, spec: "ClusterSpec", cluster: str, contents: "Contents") -> str:
+        """What the target launches from, with made-up ids."""
 
 
 class DeployModule(Protocol):

@@ -76,3 +76,12 @@ def gcp_project(gcp, tmp_path_factory):
         return Project(folder, folder / "state", stack, environment).init(spec, overrides)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def slurm(hosts, tmp_path_factory):
+    from tests.rig.slurm import Slurm
+
+    cluster = Slurm(hosts, tmp_path_factory.mktemp("shared"))
+    yield cluster
+    cluster.close()

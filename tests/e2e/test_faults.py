@@ -109,8 +109,11 @@ def test_up_is_interrupted_and_then_worker_set_up_fails(aws, project):
 
 
 def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, project):
-    (head,), turns = nodes(aws, "head"), itertools.count()
-    first = min(project.outputs()["subnet_ids"], key=lambda each: head.ec2_backend.get_subnet(each).availability_zone)
+    heads, turns = nodes(aws, "head"), itertools.count()
+
+    def in_first_zone(call):
+        (subnet,) = aws.client("ec2").describe_subnets(SubnetIds=[call.parameters["SubnetId"]])["Subnets"]
+        return subnet["AvailabilityZone"] == "us-west-2a"
 
     def flaky(call):
         if call.action in ("DescribeInstances", "CreateTags", "TerminateInstances"):
@@ -119,11 +122,12 @@ def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, 
             )
         return None
 
-    full = refusing_workers("InsufficientInstanceCapacity", "none", lambda call: call.parameters["SubnetId"] == first)
+    full = refusing_workers("InsufficientInstanceCapacity", "none", in_first_zone)
     with aws.failing(flaky), aws.failing(full):
         change(project).up()
     (worker,) = nodes(aws, "worker")
-    assert (nodes(aws, "head"), worker.subnet_id != first) == ([head], True)
+    assert worker.ec2_backend.get_subnet(worker.subnet_id).availability_zone == "us-west-2b"
+    assert all(head.state == "running" for head in heads)
 
 
 @pytest.mark.parametrize(

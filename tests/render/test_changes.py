@@ -66,11 +66,7 @@ def leaves(model, path=()):
 @pytest.mark.parametrize("source", [AWS, GCP, LOCAL], ids=["aws", "gcp", "local"])
 @given(st.text(min_size=1).map(lambda text: f"new {text}"))
 def test_no_field_can_change_without_an_effect(source, text):
-    class Anything(dict):
-        def __missing__(self, key):
-            return key
-
-    spec, contents = spec_of(source), Contents(requirements=Anything())
+    spec, contents = spec_of(source), Contents(requirement_lines={letter: {} for letter in text})
     old = fingerprint(written(spec), spec.target, contents, "2.61.0", {})
     for path in leaves(ClusterSpec):
         patch = text

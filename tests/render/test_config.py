@@ -14,9 +14,9 @@ from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 
 from rayform.render.names import cluster_name
 from rayform.render.yaml_text import config_to_yaml
-from tests.specs import SHIPPED, config_of
+from tests.specs import ON_SLURM, SHIPPED, config_of
 
-each_shipped_spec = pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+each_shipped_spec = pytest.mark.parametrize("path", sorted(set(SHIPPED) - set(ON_SLURM)), ids=lambda path: path.stem)
 
 
 @each_shipped_spec

@@ -33,9 +33,9 @@ ln -s fd/0 dev/stdin && ln -s fd/1 dev/stdout && ln -s fd/2 dev/stderr
 mount -t proc proc proc
 mount -t sysfs -o ro sysfs sys
 
-while read -r source target; do
+while read -r source target mode; do
     mkdir -p ".$target"
-    mount --bind -o "$([[ $target == /opt/cache ]] && echo rw || echo ro)" "$source" ".$target"
+    mount --bind -o "${mode:-ro}" "$source" ".$target"
 done <"$folder/mounts"
 rm -rf .dockerenv usr/bin/docker* usr/bin/nvidia-smi etc/apt/sources.list* etc/apt/apt.conf.d etc/pip.conf etc/uv
 mkdir etc/apt/apt.conf.d

@@ -41,7 +41,7 @@ class Hosts:
         # The hosts share one unpacked and compiled copy of each package, which saves most of their CPU time.
         (folder / "cache").mkdir()
         (folder / "cache").chmod(0o777)
-        self.mounts[folder / "cache"] = "/opt/cache"
+        self.mounts[folder / "cache"] = "/opt/cache rw"
         self.caching = {
             "UV_CACHE_DIR": "/opt/cache/uv",
             "UV_LINK_MODE": "symlink",
@@ -62,7 +62,7 @@ class Hosts:
     def __contains__(self, name):
         return name in self._processes
 
-    def boot(self, name, address, public_key, allowed, public_address=None, files=None):
+    def boot(self, name, address, public_key, allowed, public_address=None, files=None, mounts=None):
         """`allowed` holds (CIDR, TCP port or None for everything) pairs."""
         folder = self.folder / name
         (folder / "disk").mkdir(parents=True)
@@ -79,7 +79,9 @@ class Hosts:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(text)
             target.chmod(0o755 if text.startswith("#!") else 0o644)
-        (folder / "mounts").write_text("".join(f"{source} {target}\n" for source, target in self.mounts.items()))
+        (folder / "mounts").write_text(
+            "".join(f"{source} {target}\n" for source, target in (self.mounts | (mounts or {})).items())
+        )
         (folder / "hosts").write_text("".join(f"{where} {host}\n" for host, where in self.names.items()))
         (folder / "firewall.nft").write_text(_firewall(allowed))
 
@@ -123,11 +125,15 @@ class Hosts:
             process.wait()
             shutil.rmtree(self.folder / name)
 
+    def enter(self, name):
+        """The words that run a command on a host as root, without ssh."""
+        return ["nsenter", "--target", (self.folder / name / "pid").read_text(), "--all", "--root", "--wd"]
+
     def run(self, name, command):
-        """Runs a command on a host as root, without ssh."""
-        pid = (self.folder / name / "pid").read_text()
-        enter = ["nsenter", "--target", pid, "--all", "--root", "--wd", "bash", "-c", command]
-        return subprocess.run(enter, env=self.environment, capture_output=True, text=True).stdout
+        result = subprocess.run(
+            [*self.enter(name), "bash", "-c", command], env=self.environment, capture_output=True, text=True
+        )
+        return result.stdout
 
     def close(self):
         for name in list(self._processes):

@@ -37,7 +37,9 @@ class Trainer:
 
 
 class Project:
-    def __init__(self, folder, backend, stack, environment=None):
+    def __init__(self, folder, backend, stack, environment=None, through=()):
+        """`through` is the command that runs the user's commands on another host."""
+        self.through = through
         self.folder, self.home, self.backend, self.stack = folder / "project", folder / "home", backend, stack
         self._cloud = environment or {}
         self.home.mkdir(parents=True)
@@ -102,7 +104,7 @@ class Project:
 
     def start(self, *command, **environment):
         return subprocess.Popen(
-            list(map(str, command)),
+            list(map(str, [*self.through, *command])),
             cwd=self.folder,
             env=self.environment | environment,
             stdin=subprocess.DEVNULL,

@@ -7,8 +7,9 @@ from typing import Any
 
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
+from rayform.render.config import example_yaml
 from rayform.render.machines import check_machines
-from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices, ssh_auth
+from rayform.render.model import Choice, Contents, Machine, NodeType, TargetConfig, choices, ssh_auth
 from rayform.render.names import digest
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
 
@@ -177,3 +178,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         for choice in choices(spec)
     }
     return target_config(spec, cluster, catalog(), ids, public=not aws.network.private)
+
+
+def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
+    return example_yaml(spec, cluster, example(spec, cluster), contents)

@@ -40,7 +40,7 @@ def demo() -> None:
 @click.argument("spec", type=FILE)
 @click.option("--stack", "-s", help="Name the cluster for this stack, and apply its overrides.")
 def render(spec: Path, stack: str | None) -> None:
-    """Print the Ray config for SPEC, offline, with example ids.
+    """Print the Ray config for SPEC (for Slurm, the batch script), offline, with example ids.
 
     \b
     rayform render ray_configs/tokenize.yaml
@@ -64,3 +64,39 @@ def config(stack: str | None) -> None:
     cluster = open_stack(stack)
     cluster.workspace.pack(cluster.request)
     click.echo(cluster.workspace.config)
+
+
+@main.group()
+def slurm() -> None:
+    """Ray inside a Slurm job, from a login node and with no Pulumi."""
+
+
+@slurm.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("spec", type=FILE)
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+def shell(spec: Path, command: tuple[str, ...]) -> None:
+    """Start a cluster and open a shell on its head, or run COMMAND there. Leaving releases the nodes.
+
+    \b
+    rayform slurm shell ray_configs/alps.yaml
+    rayform slurm shell ray_configs/alps.yaml -- python train.py
+    """
+    from rayform.cli.slurm import read_slurm_spec
+    from rayform.slurm import interactive
+
+    raise SystemExit(interactive.shell(*read_slurm_spec(spec), command[1:] if command[:1] == ("--",) else command))
+
+
+@slurm.command()
+@click.argument("spec", type=FILE)
+def build_image(spec: Path) -> None:
+    """Build the spec's Dockerfile in a job, and write its .sqsh image.
+
+    \b
+    rayform slurm build-image ray_configs/alps.yaml
+    """
+    from rayform.cli.slurm import read_slurm_spec
+    from rayform.project import Project
+    from rayform.slurm import interactive
+
+    raise SystemExit(interactive.build_image(read_slurm_spec(spec)[0], Project.around(spec).root))

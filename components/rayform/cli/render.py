@@ -5,9 +5,7 @@ from typing import Any
 
 from rayform.checks import checked_spec
 from rayform.project import Project
-from rayform.render.config import example_config, launcher_ray_version
 from rayform.render.names import cluster_name
-from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import Document
 from rayform.spec.yaml_file import read_yaml
 from rayform.targets import config_module
@@ -20,8 +18,7 @@ def render_spec(path: Path, stack: str | None) -> str:
         document = document.overridden(_overrides(stack_file), f"{stack_file} (rayform:overrides)")
     spec, contents = checked_spec(document, project)
     cluster = cluster_name(spec.name, stack or "example")
-    target = config_module(spec.target).example(spec, cluster)
-    return config_to_yaml(example_config(spec, cluster, target, contents, launcher_ray_version()))
+    return config_module(spec.target).render(spec, cluster, contents)
 
 
 def _overrides(stack_file: Path) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 from rayform.gcp import checks, names
 from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
-from rayform.render.model import Choice, Machine, NodeType, TargetConfig, choices, ssh_auth
+from rayform.render.config import example_yaml
+from rayform.render.model import Choice, Contents, Machine, NodeType, TargetConfig, choices, ssh_auth
 from rayform.spec import HEAD, ClusterSpec, GcpSettings, Group, Problem
 
 _FAMILIES = {
@@ -171,3 +172,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         images={each.name: image(spec.groups[each.group], each.machine) for each in choices(spec)},
     )
     return target_config(spec, cluster, machines, ids)
+
+
+def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
+    return example_yaml(spec, cluster, example(spec, cluster), contents)

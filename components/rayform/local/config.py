@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from rayform.render.model import NodeType, TargetConfig
+from rayform.render.config import example_yaml
+from rayform.render.model import Contents, NodeType, TargetConfig
 from rayform.render.names import workspace_path
 from rayform.spec import ClusterSpec, Problem, group_key
 
@@ -51,3 +52,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         ),
         worker_options=f"--address=127.0.0.1:$RAYFORM_GCS_PORT {_NODE_OPTIONS}",
     )
+
+
+def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
+    return example_yaml(spec, cluster, example(spec, cluster), contents)

@@ -8,7 +8,6 @@ from typing import Any
 from rayform.project.files import FileSet
 from rayform.project.requirements import conflict_with_ray, flatten
 from rayform.render.model import Contents
-from rayform.render.names import digest
 from rayform.spec import ClusterSpec, Problem, group_key
 
 
@@ -38,7 +37,7 @@ class Project:
                     problems.append(Problem((*key, "pip", index), conflict))
             for index, path in enumerate(part.requirements):
                 try:
-                    requirements[path] = digest(flatten(self.root, path, ray_version))
+                    requirements[path] = flatten(self.root, path, ray_version)
                 except ValueError as error:
                     problems.append(Problem((*key, "requirements", index), str(error)))
         return Contents(files, requirements), problems

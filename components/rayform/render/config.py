@@ -9,6 +9,7 @@ from rayform.render.changes import Fingerprint, fingerprint, written
 from rayform.render.commands import Commands
 from rayform.render.model import Contents, NodeType, TargetConfig
 from rayform.render.names import NODE_FOLDER, digest, workspace_path
+from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import HEAD, ClusterSpec
 
 RayConfig = dict[str, Any]
@@ -62,12 +63,10 @@ def ray_config(
     }
 
 
-def example_config(
-    spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents, ray_version: str
-) -> RayConfig:
+def example_yaml(spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents) -> str:
     """For a spec with no Outputs, and with no stack to hold its secrets."""
-    digests = fingerprint(written(spec), spec.target, contents, ray_version, secrets={})
-    return ray_config(spec, cluster, target, contents, ray_version, digests)
+    digests = fingerprint(written(spec), spec.target, contents, launcher_ray_version(), secrets={})
+    return config_to_yaml(ray_config(spec, cluster, target, contents, launcher_ray_version(), digests))
 
 
 def _minutes(seconds: int) -> float:

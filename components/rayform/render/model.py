@@ -3,13 +3,14 @@
 import csv
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from rayform.render.names import shortened, workspace_path
+from rayform.render.names import digest, shortened, workspace_path
 from rayform.spec import ClusterSpec, Spot
 
 # On GCP a node type's name is a label's value.
@@ -90,8 +91,12 @@ class Contents:
 
     files: Mapping[str, str] = field(default_factory=dict)
     """By place on the node."""
-    requirements: Mapping[str, str] = field(default_factory=dict)
-    """By path in the project."""
+    requirement_lines: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
+    """By path in the project: the lines to install ("txt") and the constraints."""
+
+    @cached_property
+    def requirements(self) -> dict[str, str]:
+        return {path: digest(lines) for path, lines in self.requirement_lines.items()}
 
 
 def ssh_auth(cluster: str, user: str, proxy_command: str | None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from rayform.spec.cluster import HEAD, Buckets, ClusterSpec, Group, Head, Spot, 
 from rayform.spec.gcp import GcpSettings
 from rayform.spec.load import Document, load_spec
 from rayform.spec.problems import Key, Problem, SpecError
+from rayform.spec.slurm import SlurmSettings
 
 __all__ = [
     "HEAD",
@@ -17,6 +18,7 @@ __all__ = [
     "Head",
     "Key",
     "Problem",
+    "SlurmSettings",
     "SpecError",
     "Spot",
     "WorkerGroup",

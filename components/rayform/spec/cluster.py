@@ -8,11 +8,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_
 from rayform.spec.aws import AmiId, AwsSettings
 from rayform.spec.gcp import GcpSettings, Gpu, VmImage
 from rayform.spec.problems import Key, Problem
+from rayform.spec.slurm import SlurmSettings
 from rayform.spec.software import Additions, Files, NodePath, Software
 from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
 
 HEAD = "head"
-TARGETS = ("aws", "gcp", "local")
+TARGETS = ("aws", "gcp", "slurm", "local")
 MAX_GROUPS = 150
 """The head's tags hold a digest of each, and EC2 allows 50 tags."""
 _ONE_TARGET_ONLY = {"ami": "aws", "gpu": "gcp", "local_ssds": "gcp", "vm_image": "gcp"}
@@ -125,6 +126,8 @@ class ClusterSpec(Model):
     """Run on AWS. A spec has exactly one target."""
     gcp: GcpSettings | None = None
     """Run on GCP."""
+    slurm: SlurmSettings | None = None
+    """Run inside a Slurm job."""
     local: LocalSettings | None = None
     """`{}` runs the nodes as processes on this machine."""
     head: Head = Head()
@@ -141,6 +144,8 @@ class ClusterSpec(Model):
     """Workers above `min` go after being idle for this long."""
     shutdown: Shutdown = Shutdown()
     """End the whole cluster, head included. Off by default, as it discards local data."""
+    monitoring: bool | None = None
+    """Run Prometheus and Grafana on the head. By default, on Slurm only."""
     launch: bool = True
     """With `false`, the stack stops at its outputs and you run `ray up`."""
     launch_timeout: Seconds = 30 * 60
@@ -182,7 +187,7 @@ class ClusterSpec(Model):
             yield Problem((extra,), f"a spec has one target, and {self.target} is set too; remove one")
         if HEAD in self.workers:
             yield Problem(("workers", HEAD), "this name belongs to the head; rename the group")
-        if not self.workers and not self.head.run_tasks:
+        if not self.workers and not self.head.run_tasks and not self.slurm:
             yield Problem(("workers",), "no node would run tasks; add a group, or set head.run_tasks: true")
         if self.head.spot and not self.head.allow_spot:
             cause = "the whole cluster and its jobs end when a spot head is taken back"
@@ -197,7 +202,7 @@ class ClusterSpec(Model):
             for key, target in _ONE_TARGET_ONLY.items():
                 if getattr(each, key) not in (None, 0) and self.targets and target not in self.targets:
                     yield Problem(group_key(name, key), f"is for the {target} target only; remove it")
-        for section in filter(None, [self.aws, self.gcp]):
+        for section in filter(None, [self.aws, self.gcp, self.slurm]):
             yield from section.problems()
 
 

@@ -22,10 +22,10 @@ _INTRODUCTION = """\
 A spec is a YAML file of at most 256 KiB, 32 levels and 50,000 values once its anchors are expanded. Values are read as
 typed, so `3.10` needs no quotes. One item may stand for a list of one. Times have a unit: `90s`, `5m`, `1h30m`, `2d`.
 
-A stack names its spec with `rayform:spec` and changes parts of it with `rayform:overrides`. There, mappings merge, a list
-replaces the spec's, and `null` removes a key. Pulumi reads `3.10` in a stack file as 3.1, so quote it there.
+A stack names its spec with `rayform:spec` and changes parts of it with `rayform:overrides`. There, mappings merge,
+a list replaces the spec's, and `null` removes a key. Pulumi reads `3.10` in a stack file as 3.1, so quote it there.
 """
-_TIMES = ("idle_timeout", "launch_timeout", "time")
+_TIMES = ("idle_timeout", "launch_timeout", "time", "queue_timeout")
 
 
 @cache

@@ -58,6 +58,7 @@ def cluster(gcs: Any) -> dict[str, Any]:
                 "instance": node.instance_id,
                 "node_type": node.ray_node_type_name,
                 "ip": node.node_ip_address,
+                "labels": dict(node.labels),
                 "idle": node.status == NodeStatus.IDLE,
                 "resources": dict(node.total_resources),
                 "free": dict(node.available_resources),

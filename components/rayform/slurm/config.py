@@ -1,0 +1,141 @@
+"""The job script, and the checks on a Slurm spec."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from importlib.resources import files
+
+from rayform.render.model import Contents
+from rayform.slurm import engines
+from rayform.slurm.paths import for_shell
+from rayform.spec import ClusterSpec, Problem, SlurmSettings
+
+_AGENT_FILES = {
+    "rayform.slurm": [
+        "job/agent.py",
+        "job/head_duties.py",
+        "job/layered_venv.py",
+        "job/node_facts.py",
+        "job/run_folder.py",
+    ],
+    "rayform.render": ["node/monitoring.py", "node/ray_state.py"],
+}
+_NOT_ON_SLURM = {
+    ("head",): "the job's first node is the head",
+    ("workers",): "use slurm.nodes",
+    ("buckets",): "remove it",
+    ("files",): "use the cluster's shared file system",
+    ("idle_timeout",): "the job keeps its nodes",
+    ("shutdown",): "use slurm.time",
+    ("software", "image"): "use slurm.container",
+    ("software", "run_options"): "use slurm.srun",
+    ("software", "python"): "the container or a module provides Python",
+    ("software", "apt"): "put the packages in the image",
+    ("software", "secrets"): "keep them in a file on the cluster",
+    ("software", "index"): "set PIP_EXTRA_INDEX_URL in software.env",
+}
+
+
+def settings(spec: ClusterSpec) -> SlurmSettings:
+    assert spec.slurm
+    return spec.slurm
+
+
+def check(spec: ClusterSpec) -> Iterator[Problem]:
+    for key, mend in _NOT_ON_SLURM.items():
+        if key[-1] in (spec.software if len(key) > 1 else spec).model_fields_set:
+            yield Problem(key, f"has no effect on Slurm; {mend}")
+    for name in ("pip", "requirements"):
+        if getattr(spec.software, name) and not settings(spec).venv:
+            yield Problem(("software", name), "needs a place to be installed; set slurm.venv")
+
+
+def allocation_options(slurm: SlurmSettings, nodes: int | None = None) -> list[list[str]]:
+    """For sbatch, salloc and srun alike: the words of each option."""
+    values = {
+        "nodes": nodes or slurm.nodes,
+        "ntasks-per-node": 1,
+        "time": -(-slurm.time // 60),
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "qos": slurm.qos,
+        "cpus-per-task": slurm.cpus,
+        "gres": f"gpu:{slurm.gpus}" if slurm.gpus and slurm.gpus != "0" else None,
+        "mem": f"{slurm.memory_gb}G" if slurm.memory_gb else None,
+    }
+    options = [[f"--{name}={value}"] for name, value in values.items() if value]
+    return options + ([] if slurm.cpus else [["--exclusive"]]) + [shlex.split(option) for option in slurm.sbatch]
+
+
+def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
+    """One file with all that the job needs, so that the cluster needs no rayform."""
+    slurm = settings(spec)
+    directives = [[f"--job-name={cluster}"], *allocation_options(slurm), ["--output=%x-%j.log"], ["--no-requeue"]]
+    step_options, wrapper = engines.step_words(slurm)
+    step_options += [shlex.quote(word) for option in slurm.srun for word in shlex.split(option)]
+    lines = [
+        "#!/bin/bash",
+        "# Rendered by rayform: change the spec, not this file.",
+        *(f"#SBATCH {' '.join(map(_directive_word, words))}" for words in directives),
+        "# shellcheck disable=SC2016,SC2054,SC2140",
+        "set -euo pipefail",
+        "",
+        "ID=$(od -An -N2 -tx1 /dev/urandom | tr -d ' \\n')",
+        "# A shell may be one of several in the same allocation.",
+        f"FOLDER={for_shell(slurm.folder)}",
+        'RUN="$FOLDER/${SLURM_JOB_NAME//\\//-}-$SLURM_JOB_ID${1:+-$ID}"',
+        f"JOIN_SECONDS={spec.launch_timeout}",
+        f"MODULES=({shlex.join(slurm.modules)})",
+        f"STEP_OPTIONS=({' '.join(step_options)})",
+        f"WRAPPER=({' '.join(wrapper)})",
+        "",
+        '(umask 077 && mkdir -p "$RUN")',
+        'echo "$ID" >"$RUN/id"',
+        *_venv_lines(slurm),
+        *(_file(name, text) for name, text in _job_files(spec, contents).items()),
+        (files("rayform.slurm") / "job/job.sh")
+        .read_text()
+        .split("\n", 1)[1]
+        .replace("# shellcheck disable=SC2154\n", ""),
+    ]
+    return "\n".join(lines)
+
+
+def _directive_word(word: str) -> str:
+    """sbatch reads quotes, but ends the line at a # outside them."""
+    if shlex.quote(word) == word:
+        return word
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _venv_lines(slurm: SlurmSettings) -> list[str]:
+    if not slurm.venv:
+        return []
+    return [f"VENV={for_shell(slurm.venv.path)}", 'mkdir -p "$VENV"', 'printf %s "$VENV" >"$RUN/venv"']
+
+
+def _job_files(spec: ClusterSpec, contents: Contents) -> dict[str, str]:
+    slurm, software = settings(spec), spec.software
+    listed = [contents.requirement_lines[path] for path in software.requirements]
+    for_agent = {
+        "env": software.env,
+        "setup": software.setup,
+        "requirements": {
+            "txt": [*software.pip, *(line for each in listed for line in each["txt"])],
+            "constraints": [line for each in listed for line in each["constraints"]],
+        },
+        "venv_setup": slurm.venv.setup if slurm.venv else [],
+        "monitoring": spec.monitoring is not False,
+        **slurm.model_dump(include={"interface", "ssh", "temp_folder"}),
+    }
+    job_files = {"settings.json": json.dumps(for_agent, indent=2)}
+    if slurm.container and slurm.container.engine == "cscs":
+        job_files["environment.toml"] = engines.edf(slurm)
+    for package, paths in _AGENT_FILES.items():
+        job_files |= {path.split("/")[1]: (files(package) / path).read_text().rstrip() for path in paths}
+    return job_files
+
+
+def _file(name: str, text: str) -> str:
+    # No line of JSON or TOML can be this word alone.
+    return f"\ncat >\"$RUN/{name}\" <<'RAYFORM_END'\n{text}\nRAYFORM_END"

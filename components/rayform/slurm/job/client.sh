@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# What the launcher runs on the login node. Lines that start with RAYFORM are its answers; a login shell may print others.
+set -euo pipefail
+
+answer() { echo "RAYFORM $*"; }
+
+give_up() {
+    echo "$*" >&2
+    exit 1
+}
+
+own_jobs() { squeue --noheader --user="$(id -un)" --name="$NAME" --sort=i "$@"; }
+
+live_jobs() { own_jobs --states=PENDING,CONFIGURING,RUNNING,SUSPENDED "$@"; }
+
+run_folder() { echo "$(own_jobs --jobs="$1" --format=%Z)/$NAME-$1"; }
+
+# Answers with the job's id and comment, if there is a job.
+find_job() { live_jobs --format='RAYFORM %i %k'; }
+
+cancel() {
+    local jobs
+    while jobs=$(own_jobs --format=%i) || exit; [[ -n $jobs ]]; do
+        # shellcheck disable=SC2086
+        scancel --quiet $jobs
+        sleep 1
+    done
+}
+
+# submit FOLDER COMMENT SCRIPT
+submit() {
+    local job
+    mkdir -p "$1"
+    cd "$1"
+    job=$(sbatch --parsable --job-name="$NAME" --comment="$2" <<<"$3")
+    answer "${job%%;*}"
+}
+
+# wait_for JOB FOLDER QUEUE_SECONDS
+wait_for() {
+    local job=$1 run="$2/$NAME-$1" state said="" pause=0.5
+    until [[ -f $run/ready ]]; do
+        state=$(live_jobs --format='%T (%r)')
+        [[ -n $state ]] || give_up "job $job ended before Ray was up:"$'\n'"$(tail -n 25 "$run.log" 2>&1)"
+        [[ $state == "$said" ]] || echo "Job $job is ${state/ (None)/}" >&2
+        said=$state pause=0.5
+        if [[ $state == PENDING* ]]; then
+            ((SECONDS < $3)) || give_up "queue_timeout passed, and job $job is still $state. It stays queued."
+            ((SECONDS < 20)) || pause=10
+        fi
+        sleep "$pause"
+    done
+    cat "$run/summary" >&2
+    answer "$(<"$run/ready")"
+    answer "$(<"$run/token")"
+}
+
+# work JOB: answers with each job and actor that Ray runs there.
+work() {
+    local run
+    run=$(run_folder "$1")
+    [[ -f $run/ready ]] || return 0
+    rm -f "$run/work"
+    touch "$run/is-there-work"
+    until compgen -G "$run/wor[k]" >/dev/null; do
+        ((SECONDS < 90)) || give_up "the head of job $1 did not say whether it is running anything"
+        sleep 0.5
+    done
+    sed 's/^/RAYFORM /' "$run/work"
+}

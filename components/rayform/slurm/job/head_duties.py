@@ -1,0 +1,62 @@
+"""What the head does besides running Ray: it says when all nodes have joined, and what work there is."""
+
+from __future__ import annotations
+
+import getpass
+import json
+import os
+import urllib.request
+from typing import Any
+
+import ray_state
+import run_folder
+from monitoring import Monitoring
+from run_folder import NODE, RUN, SETTINGS
+
+_ON_YOUR_MACHINE = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
+
+
+def joined_nodes(gcs: Any) -> dict[str, Any]:
+    nodes = {node["labels"].get("rayform/node"): node for node in ray_state.cluster(gcs)["nodes"]}
+    run_folder.write("joined", "".join(f"{name}\n" for name in nodes))
+    return nodes
+
+
+def dashboard_answers() -> bool:
+    try:
+        return bool(urllib.request.urlopen(f"{ray_state.DASHBOARD}/api/gcs_healthz", timeout=5).status == 200)
+    except OSError:
+        return False
+
+
+def announce(nodes: dict[str, Any], monitoring: Monitoring | None) -> None:
+    ports, notes = monitoring.start() if monitoring else ({}, [])
+    ports = {"dashboard": int(os.environ["RAYFORM_DASHBOARD_PORT"])} | ports
+    forwards = " ".join(f"-L {_ON_YOUR_MACHINE[name]}:127.0.0.1:{port}" for name, port in ports.items())
+    user = os.environ.get("SLURM_JOB_USER") or getpass.getuser()
+    login = SETTINGS["ssh"] or f"{user}@{os.environ.get('SLURM_SUBMIT_HOST', 'LOGIN-NODE')}"
+    lines = [
+        f"Ray is up on {len(nodes)} node(s), as job {os.environ['SLURM_JOB_ID']}:",
+        *(
+            f"  {name}  {node['ip']}  alive  {node['resources'].get('CPU', 0):.0f} CPUs"
+            f"  {node['resources'].get('GPU', 0):.0f} GPUs{'  head' * (name == NODE)}"
+            for name, node in sorted(nodes.items())
+        ),
+        *notes,
+        "From your own machine:",
+        f"  ssh -N -J {login} {forwards} {user}@{NODE}",
+        *(f"  {name}: http://localhost:{_ON_YOUR_MACHINE[name]}" for name in ports),
+        f"The token is in {RUN / 'token'}. Ray's logs are kept in {RUN / 'logs'} when the job ends.",
+    ]
+    run_folder.write("summary", "\n".join([*lines, ""]))
+    run_folder.write("head", NODE)
+    run_folder.write(
+        "ready", json.dumps({"head_node": NODE, "head_address": os.environ["RAY_ADDRESS"], "ports": ports})
+    )
+
+
+def answer_questions(present: set[str]) -> None:
+    """The launcher asks before an update ends the job."""
+    if "is-there-work" in present:
+        (RUN / "is-there-work").unlink()
+        run_folder.write("work", "".join(f"{work['kind']} {work['name']}\n" for work in ray_state.work()))

@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# The body of the job script. With no argument it keeps the cluster up until the job ends. With
+# `shell [COMMAND...]` it runs that on the head and then stops the cluster.
+# shellcheck disable=SC2154
+
+say() { echo "rayform: $*" >&2; }
+
+give_up() {
+    say "$*"
+    say "logs: $RUN"
+    exit 1
+}
+
+# Each step is a process on every node that it names, inside the container.
+step() {
+    local options=()
+    while [[ $1 != -- ]]; do options+=("$1") && shift; done
+    shift
+    # From the caller's allocation, where they would narrow the step.
+    env -u SLURM_CPUS_PER_TASK -u SRUN_CPUS_PER_TASK -u SLURM_TRES_PER_TASK \
+        "${detach[@]}" srun --overlap --cpu-bind=none --ntasks-per-node=1 "${STEP_OPTIONS[@]}" "${options[@]}" \
+        "${WRAPPER[@]}" python3 -B "$RUN/agent.py" "$@"
+}
+
+stop() {
+    trap '' INT TERM HUP
+    touch "$RUN/stop"
+    wait
+    rm -f "$RUN/token"
+}
+
+cause() { cat "$RUN"/failed-* 2>/dev/null || tail -n 15 "$RUN/srun.log"; }
+
+# Slurm leaves the other tasks running when one ends, and says so only on srun's standard error.
+has_failed() { compgen -G "$RUN/failed-*" >/dev/null || grep -qs '^srun: error' "$RUN/srun.log" || ! kill -0 "$agents" 2>/dev/null; }
+
+if ((${#MODULES[@]})); then
+    set +eu
+    # shellcheck source=/dev/null
+    type module >/dev/null 2>&1 || . /etc/profile
+    module load "${MODULES[@]}" || give_up "could not load the modules ${MODULES[*]}"
+    set -eu
+fi
+
+(umask 077 && od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$RUN/token")
+trap stop EXIT
+trap 'exit 143' INT TERM HUP
+
+# In a session of its own, out of reach of the terminal's Ctrl-C.
+detach=(setsid --wait)
+step --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --kill-on-bad-exit=0 --wait=0 -- node \
+    </dev/null >"$RUN/srun.log" 2>&1 &
+agents=$!
+detach=()
+
+SECONDS=0
+until [[ -f $RUN/ready ]]; do
+    ! has_failed || give_up "the cluster failed to start: $(cause)"
+    if ((SECONDS > JOIN_SECONDS)); then
+        # No node starts Ray until all have reported.
+        present=$(cat "$RUN/joined" 2>/dev/null || grep -hso '"name": "[^"]*' "$RUN"/node-* | cut -d'"' -f4) || true
+        missing=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | grep -vxFf <(echo "$present") | paste -sd,) || true
+        give_up "launch_timeout passed, and these nodes had not joined: $missing"
+    fi
+    sleep 0.2
+done
+cat "$RUN/summary" >&2
+
+if [[ ${1:-} == shell ]]; then
+    shift
+    on_head=(--nodes=1 --ntasks=1 --nodelist="$(<"$RUN/head")" --quiet)
+    if [[ -t 0 && -t 1 ]]; then on_head+=(--pty); fi
+    step "${on_head[@]}" -- enter "$@"
+else
+    until has_failed; do sleep 2; done
+    give_up "the cluster stopped: $(cause)"
+fi

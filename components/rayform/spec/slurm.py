@@ -1,0 +1,119 @@
+"""The `slurm` section."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from rayform.spec.problems import Problem
+from rayform.spec.software import ProjectPath
+from rayform.spec.values import Count, Many, Model, Seconds, Text, matching
+
+_OWNED_OPTIONS = {
+    *("--job-name", "-J", "--comment", "--output", "-o", "--error", "-e", "--chdir", "-D", "--array", "-a", "--wrap"),
+    *("--ntasks", "-n", "--ntasks-per-node", "--nodes", "-N", "--time", "-t", "--environment", "--clusters", "-M"),
+}
+
+
+def _slurm_time(value: Any) -> Any:
+    """Slurm's own forms: MM:SS, HH:MM:SS, D-HH, D-HH:MM and D-HH:MM:SS."""
+    if not isinstance(value, str) or value.isdigit() or not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", value):
+        return value
+    days, _, clock = value.rpartition("-")
+    parts = clock.split(":")
+    units = "hms" if days else "hms"[-len(parts) :]
+    return f"{days or 0}d" + "".join(part + unit for part, unit in zip(parts, units, strict=False))
+
+
+def _option(text: str) -> str:
+    if not text.startswith("-") or not text.isprintable():
+        raise ValueError("must be one line, such as --constraint=gpu")
+    if (name := re.split(r"[= ]", text)[0]) in _OWNED_OPTIONS or (text[1:2] != "-" and text[:2] in _OWNED_OPTIONS):
+        raise ValueError(f"{name} is rayform's to set; use the key in slurm, or remove it")
+    try:
+        shlex.split(text)
+    except ValueError:
+        raise ValueError("has a quote that is not closed") from None
+    return text
+
+
+Word = Annotated[Text, matching(r"\w[\w.,:/+@-]*", "a name without spaces")]
+ClusterPath = Annotated[Text, matching(r"[^\0-\x1f]+", "a path on one line")]
+AbsolutePath = Annotated[ClusterPath, matching(r"(/|~/|\$\{?\w).*", "a full path; start it with /, ~/ or ${NAME}")]
+Mount = Annotated[AbsolutePath, matching(r"[^,]+", "a mount: the engines split at commas")]
+Option = Annotated[Text, AfterValidator(_option)]
+Positive = Annotated[Count, Field(ge=1)]
+
+
+class Container(Model):
+    engine: Literal["cscs", "pyxis", "apptainer"]
+    """`cscs` (the Container Engine), `pyxis` or `apptainer`."""
+    image: ClusterPath
+    """A file on the cluster, or a name that the engine can pull."""
+    mounts: Many[Mount] = ()
+    """`SOURCE` or `SOURCE:TARGET`. The job's folder, the temp folder and the venv's folder are always mounted."""
+    workdir: AbsolutePath | None = None
+    """Where commands start."""
+    annotations: dict[Text, Text] = {}
+    """For the Container Engine's hooks."""
+    entrypoint: bool = False
+    """Run the image's entry point."""
+    dockerfile: ProjectPath | None = None
+    """What `rayform slurm build-image` builds."""
+
+
+class Venv(Model):
+    path: AbsolutePath
+    """On a shared file system. It is made if it is missing, and sees the container's packages."""
+    setup: Many[Text] = ()
+    """Bash commands that run in it once, and again when they change."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_path_stands_for_it(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
+
+
+class SlurmSettings(Model):
+    nodes: Positive = 1
+    """The first is the head. All of them run tasks."""
+    time: Annotated[Seconds, BeforeValidator(_slurm_time)] = 3600
+    """The job's time limit, as `2h` or as Slurm's `02:00:00`."""
+    partition: Word | None = None
+    """By default, Slurm's own."""
+    account: Word | None = None
+    """By default, Slurm's own."""
+    qos: Word | None = None
+    """By default, Slurm's own."""
+    cpus: Positive | None = None
+    """For each node. By default the job takes whole nodes."""
+    gpus: Annotated[Text, matching(r"([\w.-]+:)?\d+", "a count, or TYPE:COUNT")] | None = None
+    """For each node: a count, or `TYPE:COUNT`."""
+    memory_gb: Positive | None = None
+    """For each node."""
+    interface: Word | None = None
+    """The network interface for Ray's traffic. By default, the one of the node's host name."""
+    modules: Many[Word] = ()
+    """Environment modules to load."""
+    sbatch: Many[Option] = ()
+    """More options for the allocation."""
+    srun: Many[Option] = ()
+    """More options for each step."""
+    container: Container | None = None
+    """By default, Ray comes from the `python3` on the job's PATH."""
+    venv: Venv | None = None
+    """A path or a mapping. `software.pip` and `requirements` are installed into it."""
+    folder: AbsolutePath = "~/.rayform/jobs"
+    """Where each job keeps its token and logs. All nodes must see it."""
+    temp_folder: Annotated[Text, matching(r"/[\w./-]{1,14}", "a path of up to 15 characters")] = "/tmp"
+    """On each node's own disk. It is short, as Ray's socket paths must fit in 107 bytes."""
+    ssh: Word | None = None
+    """The login node, as your ssh config knows it. By default, `pulumi up` runs on it."""
+    queue_timeout: Seconds = 12 * 3600
+    """How long `pulumi up` waits for the job to start."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.container and self.container.annotations and self.container.engine != "cscs":
+            yield Problem(("slurm", "container", "annotations"), "is for the cscs engine only; remove it")

@@ -1,0 +1,245 @@
+"""Ray on a real two-node Slurm, as an ordinary user."""
+
+import json
+import os
+import pty
+import re
+import shlex
+import signal
+import sys
+import urllib.request
+
+import pytest
+import yaml
+
+from rayform.spec.load import merge
+from tests.rig.paths import DOWNLOADS, REPOSITORY
+from tests.rig.project import eventually
+
+pytestmark = pytest.mark.slurm
+extended = pytest.mark.extended
+
+SPEC = {"name": "rig", "slurm": {"nodes": 2, "cpus": 2, "gpus": 2, "memory_gb": 3, "time": "20m"}, "monitoring": False}
+ON_EACH_NODE = """
+import json, os, ray, socket, sys
+ray.init(log_to_driver=False)
+task = ray.remote(num_gpus=1)(lambda: {expression})
+names = sorted(node["Labels"]["rayform/node"] for node in ray.nodes() if node["Alive"])
+print("RESULT", json.dumps(ray.get([task.options(label_selector={{"rayform/node": name}}).remote() for name in names])))
+"""
+
+
+def on_each_node(expression):
+    return ["python", "-c", ON_EACH_NODE.format(expression=expression)]
+
+
+def result(output):
+    assert "RESULT " in output, output
+    return json.loads(output.split("RESULT ")[-1].splitlines()[0])
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left(slurm):
+    yield
+    try:
+        eventually(lambda: not slurm.jobs(), 30)
+        assert slurm.leftovers() == ""
+    finally:
+        slurm.as_root("scancel --user=ubuntu")
+        for path in slurm.bin.iterdir():
+            path.unlink()
+
+
+def saved(slurm, **changes):
+    path = slurm.home / "spec.yaml"
+    path.write_text(yaml.safe_dump(merge(SPEC, changes)))
+    return path
+
+
+def in_job(slurm, outputs, *command):
+    (run,) = slurm.shared.rglob(f"{outputs['job_name']}-{outputs['job_id']}")
+    step = ["srun", f"--jobid={outputs['job_id']}", "--overlap", "-N1", "-n1", f"--nodelist={outputs['head_node']}"]
+    return slurm.run(*step, "python3", run / "agent.py", "enter", *command)[1]
+
+
+def test_pulumi_on_the_login_node(slurm):
+    project = slurm.project_on_login("here", SPEC)
+    project.up()
+    outputs = project.outputs()
+    assert (slurm.jobs(), outputs["head_node"]) == ([outputs["job_id"]], "n1")
+    assert outputs["auth_token"] not in project.pulumi("stack", "export")
+
+    variables = "[socket.gethostname(), sorted(k for k in os.environ if 'VISIBLE_DEV' in k or 'PULUMI' in k)]"
+    seen = result(in_job(slurm, outputs, *on_each_node(f"{variables} + [ray.cluster_resources()]")))
+    assert [each[:2] for each in seen] == [[node, ["CUDA_VISIBLE_DEVICES"]] for node in ("n1", "n2")]
+    resources = seen[0][2]
+    assert (resources["CPU"], resources["GPU"]) == (4, 4)
+    assert resources["memory"] + resources["object_store_memory"] == pytest.approx(2 * 3 * 2**30, rel=0.01)
+
+    project.preview("--expect-no-changes")
+    project.destroy()
+    assert slurm.jobs() == []
+    assert {path.parent.name for path in project.home.rglob("logs/*/raylet.out")} == {"n1", "n2"}
+
+
+@extended
+def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path):
+    neighbour = slurm.project_on_login("neighbour", SPEC)
+    spec = merge(SPEC, {"slurm": {"ssh": "cluster"}})
+    project = slurm.project_over_ssh(tmp_path, spec)
+    starting = neighbour.start_up()
+    project.up()
+    assert starting.communicate(timeout=200)[0]
+    first, other = project.outputs(), neighbour.outputs()
+    assert first["auth_token"] != other["auth_token"]
+
+    actor = "import ray; ray.remote(type('A', (), {})).options(name='a', lifetime='detached').remote()"
+    in_job(slurm, first, "python", "-c", actor)
+    project.configure(merge(spec, {"software": {"env": {"NEW": "1"}}}))
+    assert "actor a" in project.up(fails=True)
+    project.configure(spec)
+
+    slurm.as_root(f"scontrol update JobId={first['job_id']} EndTime=now")
+    eventually(lambda: first["job_id"] not in slurm.jobs())
+    project.up()
+    assert sorted(slurm.jobs()) == [other["job_id"], project.outputs()["job_id"]]
+
+    project.destroy()
+    assert result(in_job(slurm, other, *on_each_node("socket.gethostname()"))) == ["n1", "n2"]
+    neighbour.destroy()
+
+
+@extended
+def test_a_bad_partition_and_an_interrupted_wait_in_the_queue(slurm):
+    project = slurm.project_on_login("queue", merge(SPEC, {"slurm": {"partition": "nope"}}))
+    assert "invalid partition specified: nope" in project.up(fails=True)
+
+    project.configure(merge(SPEC, {"slurm": {"sbatch": ["--begin=now+1hour"], "queue_timeout": "2s"}}))
+    assert "PENDING (BeginTime)" in project.up(fails=True)
+    (ours,) = slurm.jobs()
+    _, other = slurm.run("sbatch", "--parsable", "--hold", "--wrap=true")
+    project.destroy()
+    assert (slurm.jobs(), ours != other.strip()) == ([other.strip()], True)
+    slurm.as_root(f"scancel {other}")
+
+
+@extended
+def test_the_shell_with_monitoring_and_its_port_forward(slurm, tmp_path):
+    slurm.stand_in("grafana", 'echo "$GF_SERVER_HTTP_ADDR $*" >~/grafana; sleep 600')
+    ours, theirs = pty.openpty()
+    spec = saved(slurm, monitoring=None, slurm={"ssh": "cluster"})
+    shell = slurm.start("setsid", "--ctty", "--wait", "rayform", "slurm", "shell", spec, stdin=theirs, stdout=theirs)
+    os.close(theirs)
+    screen = ""
+
+    def until(pattern):
+        nonlocal screen
+        while not (found := re.search(pattern, screen)):
+            screen += os.read(ours, 4096).decode(errors="replace")
+        return found
+
+    forward = until(r"(ssh -N .*)\r")[1]
+    until(r"n1 +10.99.0.11 +alive +2 CPUs +2 GPUs +head\s+n2 +10.99.0.12 +alive")
+    until(r"\$ $")
+    os.write(ours, b"echo on-$(hostname)-$(ray status | grep -c ' node_')\n")
+    until("on-n1-2")
+
+    tunnel = slurm.project_over_ssh(tmp_path, SPEC).start(*shlex.split(forward))
+
+    def health():
+        try:
+            targets = json.load(urllib.request.urlopen("http://127.0.0.1:9090/api/v1/targets"))["data"]["activeTargets"]
+        except OSError:
+            return []
+        return [target["health"] for target in targets]
+
+    eventually(lambda: health() == ["up"] * 4)
+    os.killpg(tunnel.pid, signal.SIGTERM)
+    address, _, _, config = (slurm.home / "grafana").read_text().split()
+    assert address == "127.0.0.1"
+    assert "provisioning" in slurm.as_root(f"cat {config.removeprefix('--config=')}", "n1")
+    listening = slurm.as_root("ss -Hltnp", "n1").splitlines()
+    assert [line.split()[3].split(":")[0] for line in listening if "prometheus" in line] == ["127.0.0.1"]
+
+    os.write(ours, b"exit 7\n")
+    assert shell.wait(60) == 7
+
+
+@extended
+def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
+    mirror.publish("layered", "1.0")
+    image = slurm.shared / "image"
+    for folder in ("usr", "etc", "tmp", "proc", "sys", "dev", "var/tmp"):
+        (image / folder).mkdir(parents=True)
+    for link in ("bin", "lib", "lib64"):
+        (image / link).symlink_to(f"usr/{link}")
+    (image / "marker").write_text("in the image")
+    (image / ".singularity.d/env").mkdir(parents=True)
+    slurm.give_to_the_user(image)
+    slurm.stand_in(
+        "apptainer",
+        f'APPTAINERENV_PATH=$PATH PATH={DOWNLOADS}/apptainer/bin:$PATH exec apptainer "$1" --writable-tmpfs "${{@:2}}"',
+    )
+    container = {
+        "engine": "apptainer",
+        "image": str(image),
+        "mounts": ["/usr", sys.base_prefix, sys.prefix, str(REPOSITORY)],
+    }
+    text = """a 'b' "c" $HOME `d`\nRAYFORM_END"""
+    spec = saved(
+        slurm,
+        monitoring=None,
+        slurm={"container": container, "venv": "~/my venv", "interface": "eth0"},
+        software={"pip": "layered", "env": {"PIP_INDEX_URL": f"{mirror.url}/simple", "TEXT": text}},
+    )
+    seen = on_each_node("[__import__('layered').version, sys.prefix, open('/marker').read(), os.environ['TEXT']]")
+    status, output = slurm.run("rayform", "slurm", "shell", spec, "--", *seen)
+    assert result(output) == [["1.0", f"{slurm.home}/my venv", "in the image", text]] * 2
+    assert (status, output.count("Grafana is not installed")) == (0, 1)
+
+
+@extended
+def test_inside_an_allocation_with_a_proxy_and_a_recording_container_engine(slurm):
+    record = 'echo "$*" >>~/srun; for word; do shift; [[ $word == --environment=* ]] || set -- "$@" "$word"; done'
+    slurm.stand_in("srun", f'{record}; exec /usr/bin/srun "$@"')
+    spec = saved(slurm, slurm={"container": {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh"}})
+    command = ["rayform", "slurm", "shell", spec, "--", "bash", "-c", "ray job submit -- true && exit 5"]
+    proxy = {"http_proxy": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9"}
+    status, output = slurm.run("salloc", "-N2", "-c2", "--job-name=mine", *command, environment=proxy)
+    assert status == 5, output
+    steps = (slurm.home / "srun").read_text().splitlines()
+    assert [bool(re.search(r"--environment=/\S+/mine-\S+/environment.toml", step)) for step in steps] == [True, True]
+
+
+@extended
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"software": {"setup": "test $(hostname) = n1 || sleep 600"}, "launch_timeout": "10s"}, "had not joined: n2"),
+        ({"software": {"setup": "test $(hostname) = n1"}}, "n2: the setup command `test $(hostname) = n1` exited"),
+        ({"slurm": {"interface": "ib9"}}, "there is no interface ib9"),
+        ({"software": {"env": {"RAY_OVERRIDE_RESOURCES": "{"}}}, "`ray start` exited"),
+    ],
+    ids=["never-joins", "worker-fails", "no-interface", "head-fails"],
+)
+def test_a_cluster_that_cannot_start_fails_with_the_cause(slurm, changes, cause):
+    status, output = slurm.run("rayform", "slurm", "shell", saved(slurm, **changes), "--", "true")
+    assert (status, cause in output) == (1, True), output
+
+
+@extended
+def test_build_image_builds_and_imports_in_one_job(slurm):
+    slurm.stand_in("podman", 'echo "$SLURM_JOB_ID podman $*" >~/build')
+    slurm.stand_in("enroot", 'echo "$SLURM_JOB_ID enroot $*" >>~/build; echo squashed >"$5"')
+    (slurm.home / "Dockerfile").write_text("FROM scratch")
+    spec = saved(
+        slurm, slurm={"container": {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh", "dockerfile": "Dockerfile"}}
+    )
+    status, output = slurm.run("rayform", "slurm", "build-image", spec)
+    assert (status != 0, "CE_IMAGES: is not set" in output) == (True, True)
+
+    images = slurm.home / "ce images"
+    assert slurm.run("rayform", "slurm", "build-image", spec, environment={"CE_IMAGES": str(images)})[0] == 0
+    assert [path.read_text() for path in images.iterdir()] == ["squashed\n"]
+    build, squash = (line.split() for line in (slurm.home / "build").read_text().splitlines())
+    assert (build[0], f"podman://{build[build.index('--tag') + 1]}") == (squash[0], squash[-1])
