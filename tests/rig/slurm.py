@@ -64,9 +64,10 @@ class Slurm:
         mounts = {path: path for path in tools if not str(path).startswith("/usr")} | {shared: f"{shared} rw"}
         files = {
             "etc/slurm/slurm.conf": _CONFIG,
+            "etc/slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\n",  # unused, but slurmd would look for a hierarchy
             "etc/slurm/gres.conf": "Name=gpu File=/dev/gpu[0-3]\n",
             "etc/munge/munge.key": os.urandom(32).hex(),
-            "home/ubuntu/.profile": f"echo Welcome; export HOME={self.home} PATH={self.path}; unset PYTHONPYCACHEPREFIX\n",
+            "home/ubuntu/.profile": f"echo Welcome; export HOME={self.home} PATH={self.path}\n",
         }
         for name, address in ADDRESSES.items():
             # As on a real cluster, the nodes can be reached from the login host only.
