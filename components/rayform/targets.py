@@ -6,7 +6,7 @@ Slurm, where Ray's launcher plays no part, has a `launch` of its own in place of
 
 from collections.abc import Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 if TYPE_CHECKING:
     import pulumi
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from rayform.deployment import Context, Deployment
     from rayform.launch.fleet import Fleet
     from rayform.launch.request import Request, Secrets
-    from rayform.render.model import Contents
+    from rayform.migrate.findings import Finding
+    from rayform.migrate.ledger import Ledger
+    from rayform.migrate.ray_file import NodeType, RayFile
+    from rayform.render.model import Contents, Machine
     from rayform.spec import ClusterSpec, Problem
 
 
@@ -31,6 +34,21 @@ class DeployModule(Protocol):
         """Every mistake, with the cloud's help."""
 
     def deploy(self, context: "Context") -> "Deployment": ...
+
+
+class RayFileModule(Protocol):
+    def findings(self, file: "RayFile") -> Iterable["Finding"]: ...
+
+    def section(self, file: "RayFile", ledger: "Ledger") -> dict[str, Any]:
+        """The target's section of the imported spec."""
+
+    def group(self, node_type: "NodeType", ledger: "Ledger") -> tuple[dict[str, Any], "Machine | None"]:
+        """A node type's machine, disks and market as a group's keys, and the machine if it is known."""
+
+
+def ray_file_module(provider: str) -> RayFileModule | None:
+    """For the clouds whose hand-written Ray files we can read."""
+    return cast(RayFileModule, import_module(f"rayform.{provider}.ray_file")) if provider in ("aws", "gcp") else None
 
 
 def config_module(target: str) -> ConfigModule:

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import select
 import shlex
 import signal
 import sys
@@ -50,7 +51,7 @@ def nothing_is_left(slurm):
             path.unlink()
 
 
-def saved(slurm, **changes):
+def saved(slurm, /, **changes):
     path = slurm.home / "spec.yaml"
     path.write_text(yaml.safe_dump(merge(SPEC, changes)))
     return path
@@ -99,6 +100,12 @@ def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path
     assert "actor a" in project.up(fails=True)
     project.configure(spec)
 
+    status = json.loads(project.rayform("status", "--json"))
+    assert (status["groups"]["job"]["alive"], status["work"][0]["name"]) == (2, "a")
+    assert project.rayform("ssh", "echo on-$(hostname)").split()[-1] == "on-n1"
+    assert "42\n" in project.rayform("submit", "python", "-c", "print(6 * 7)")
+    assert "raylet.out" in project.rayform("logs", "nothing", fails=True)
+
     slurm.as_root(f"scontrol update JobId={first['job_id']} EndTime=now")
     eventually(lambda: first["job_id"] not in slurm.jobs())
     project.up()
@@ -135,14 +142,15 @@ def test_the_shell_with_monitoring_and_its_port_forward(slurm, tmp_path):
     def until(pattern):
         nonlocal screen
         while not (found := re.search(pattern, screen)):
+            assert select.select([ours], [], [], 90)[0], f"{pattern} did not come:\n{screen}"
             screen += os.read(ours, 4096).decode(errors="replace")
         return found
 
     forward = until(r"(ssh -N .*)\r")[1]
     until(r"n1 +10.99.0.11 +alive +2 CPUs +2 GPUs +head\s+n2 +10.99.0.12 +alive")
     until(r"\$ $")
-    os.write(ours, b"echo on-$(hostname)-$(ray status | grep -c ' node_')\n")
-    until("on-n1-2")
+    os.write(ours, b"echo on-$(hostname)-$(ray list nodes | grep -c ALIVE)\n")
+    assert until(r"on-(n\d-\d)")[1] == "n1-2", screen
 
     tunnel = slurm.project_over_ssh(tmp_path, SPEC).start(*shlex.split(forward))
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rayform.gcp import names
+from rayform.gcp.api_schema import faults
 from rayform.gcp.provider import GcpNodeProvider
 from rayform.render.names import cluster_name
-from tests.rig.gcp_schema import value_errors
 from tests.specs import GCP, config_of, problems_of
 
 
@@ -18,11 +18,11 @@ def worker(**group):
 def test_every_option_is_a_valid_instance():
     everything = {"gpu": "T4", "local_ssds": 2, "placement_group": True, "capacity_reservation": "mine"}
     for group in (everything, {"spot": True}):
-        assert list(value_errors(worker(**group)["node_config"], {"$ref": "Instance"}, "")) == []
+        assert list(faults(worker(**group)["node_config"], {"$ref": "Instance"})) == []
 
 
 def test_the_schema_check_refuses_scheduling_as_a_list():
-    assert list(value_errors({"scheduling": [{"preemptible": True}]}, {"$ref": "Instance"}, ""))
+    assert list(faults({"scheduling": [{"preemptible": True}]}, {"$ref": "Instance"}))
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,9 @@ class FakeFleet(Fleet):
     def tag(self, nodes, tags):
         raise NotImplementedError
 
+    def command(self, node, script, terminal=False):
+        raise NotImplementedError
+
     def run(self, node, command, timeout):
         if self.status is None:
             return subprocess.CompletedProcess(command, 255, "", "connection refused")

@@ -117,6 +117,9 @@ class AwsCloud:
             answer = Response.from_app(self._moto, environ, buffered=True)
             if call.action == "CreateLaunchTemplate":
                 self._keep_template_tags_out_of_its_data()
+            if "LaunchTemplateId" in parameters and b"InvalidLaunchTemplateName.NotFound" in answer.get_data():
+                # moto gives the code for a missing name, whatever was asked for.
+                return error("InvalidLaunchTemplateId.NotFound", "The launch template does not exist.")
             if call.action == "TerminateInstances":
                 self._shut_down_slowly(parameters.values())
             if call.action.endswith("SecurityGroupIngress"):

@@ -106,7 +106,7 @@ class GcpCloud:
         service, account = request.host.split(".")[0], request.headers.get("Authorization", "").removeprefix("Bearer ")
         path = re.sub(r"^/(compute/|storage/)?v\d\w*/", "", request.path)
         body = json.loads(request.get_data() or "{}")
-        method = gcp_schema.find_method(request.method, path)[0] if service == "compute" else None
+        method = gcp_schema.find_method(request.method, path) if service == "compute" else None
         call = Call(account, method["id"] if method else f"{service} {request.method}", path, body)
         self.calls.append(call)
         try:
@@ -123,6 +123,8 @@ class GcpCloud:
 
     def _admit(self, call, method, query):
         errors = gcp_schema.request_errors(method, query, call.body) if method else ["no such method"]
+        # The Terraform provider sends this field of its own, and Google ignores it.
+        errors = [each for each in errors if "initialNatIps" not in each]
         if errors:
             self.rejected.append((call.action, call.path, errors))
             raise ApiError(400, "; ".join(errors))

@@ -44,6 +44,7 @@ pinned() { grep "^$1==" requirements.txt; }
 
 debian_packages curl iproute2 libdevmapper1.02.1 libseccomp2 nftables openssh-client openssh-server procps rsync sudo tini
 debian_packages munge prometheus slurm-client slurmctld slurmd
+once actionlint conda_create "$RIG/actionlint" actionlint
 once apptainer conda_create "$RIG/apptainer" apptainer
 once providers conda_create "$RIG/providers" \
     terraform-provider-aws=6.46 terraform-provider-google=7.33 terraform-provider-random=3.9 terraform-provider-tls=4.3

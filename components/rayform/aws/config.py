@@ -18,7 +18,7 @@ FindMachine = Callable[[str], Machine | None]
 METADATA_OPTIONS = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1}
 GPU_IMAGE_GB = 100
 
-_OWNED_KEYS = {
+OWNED_KEYS = {
     "InstanceType": "use machine",
     "ImageId": "use ami",
     "InstanceMarketOptions": "use spot",
@@ -58,8 +58,8 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
         yield from _check_machines(group_key(name), group, find_machine or catalog().get)
         if not re.fullmatch(r"cr-[0-9a-f]{8,17}", group.capacity_reservation or "cr-00000000"):
             yield Problem(group_key(name, "capacity_reservation"), "is not an id such as cr-0123456789abcdef0")
-        for key in sorted(group.node_config.keys() & _OWNED_KEYS.keys()):
-            yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {_OWNED_KEYS[key]}")
+        for key in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
+            yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {OWNED_KEYS[key]}")
     identity = settings(spec).identity
     if identity.head_profile is not None and identity.worker_profile is not None:
         unused: dict[Key, object] = {

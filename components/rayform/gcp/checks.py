@@ -10,10 +10,10 @@ from rayform.spec import ClusterSpec, Group, Key, Problem, group_key
 from rayform.spec.problems import did_you_mean
 from rayform.spec.values import is_output
 
-_NO_TPUS = "TPUs are not supported yet; use a GPU"
+NO_TPUS = "TPUs are not supported yet; use a GPU"
 _TPU = re.compile(r"ct\d|tpu|v\d+\w*-\d+$", re.IGNORECASE)
-_GPU_IMAGE_GB = 100
-_OWNED_KEYS = {
+GPU_IMAGE_GB = 100
+OWNED_KEYS = {
     "machineType": "use machine",
     "guestAccelerators": "use gpu",
     "serviceAccounts": "use gcp.identity",
@@ -30,11 +30,11 @@ def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> I
     for name, group in spec.groups.items():
         key = group_key(name)
         if tpu := _tpu_key(group):
-            yield Problem((*key, *tpu), _NO_TPUS)
+            yield Problem((*key, *tpu), NO_TPUS)
             continue
         yield from check_machines(key, group, find_machine, catalog(), "Compute Engine type", "n2-standard-8")
         for machine in filter(None, map(find_machine, group.machine)):
-            yield from _check_gpu((*key, "gpu"), group, machine)
+            yield from check_gpu((*key, "gpu"), group, machine)
             yield from _check_disks(key, group, machine)
         if group.spot and group.spot.max_price:
             yield Problem((*key, "spot", "max_price"), "GCP's spot prices take no bid; remove it")
@@ -53,7 +53,7 @@ def _tpu_key(group: Group) -> Key | None:
     )
 
 
-def _check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
     if not group.gpu:
         return
     name, count = gpu_type(group.gpu.type), group.gpu.count
@@ -84,14 +84,14 @@ def _check_disks(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
         yield Problem((*key, "local_ssds"), f"{machine.name} {cause}; remove it, or choose another type")
     elif group.local_ssds not in (*range(9), 12, 16, 24, 32):
         yield Problem((*key, "local_ssds"), "must be 1 to 8, 12, 16, 24 or 32")
-    smallest = _GPU_IMAGE_GB if (machine.gpus or group.gpu) and group.vm_image is None else 10
+    smallest = GPU_IMAGE_GB if (machine.gpus or group.gpu) and group.vm_image is None else 10
     if group.disk_gb < smallest:
         yield Problem((*key, "disk_gb"), f"is too small for the image; use {smallest} or more")
 
 
 def _check_node_config(key: Key, group: Group) -> Iterator[Problem]:
-    for name in sorted(group.node_config.keys() & _OWNED_KEYS.keys()):
-        yield Problem((*key, name), f"is rayform's to set; {_OWNED_KEYS[name]}")
+    for name in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
+        yield Problem((*key, name), f"is rayform's to set; {OWNED_KEYS[name]}")
     for name in ("scheduling", "metadata", "labels"):
         if not isinstance(group.node_config.get(name, {}), dict):
             yield Problem((*key, name), "must be a mapping; Compute Engine refuses a list")

@@ -61,12 +61,28 @@ class Fleet(ABC):
         """Adds to the nodes' tags."""
 
     @abstractmethod
-    def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
-        """Runs a bash command where the node's Ray runs."""
+    def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
+        """The words and the environment that run bash where the node's Ray runs."""
 
     @abstractmethod
     def ray_environment(self) -> dict[str, str]:
         """The environment in which Ray's CLI acts on these nodes."""
+
+    def run(self, node: Node, script: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        words, environment = self.command(node, script)
+        return subprocess.run(
+            words,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            start_new_session=True,
+        )
+
+    def dashboard_port(self, head: Node) -> int:
+        return 8265
 
     def tools(self) -> Mapping[str, str]:
         """The programs that Ray's CLI needs here, each with how to get it."""

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from rayform.launch.fleet import Fleet, Node
 SSH_TOOLS = {"ssh": "install the OpenSSH client", "rsync": "install it with your package manager"}
 
 # docker.sh leaves the way into the container there. The node knows best: the config may have changed since.
-_ENTER = "$(cat ~/.rayform/enter 2>/dev/null)"
+_ENTER = "$(sed 's/exec/exec {flags}/' ~/.rayform/enter 2>/dev/null)"
 
 
 class SshFleet(Fleet):
@@ -37,13 +36,7 @@ class SshFleet(Fleet):
         flags = [f"-o{name}={value}" for name, value in settings.items()]
         return ["ssh", "-i", str(key), *flags, *options, f"{self._auth['ssh_user']}@{host}"]
 
-    def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            [*self.ssh(node), f"{_ENTER} bash -c {shlex.quote(command)}"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-            env=self.ray_environment(),
-        )
+    def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
+        enter = _ENTER.format(flags="-it" if terminal else "-i")
+        words = [*self.ssh(node, "-t" if terminal else "-T"), f"{enter} bash -c {shlex.quote(script)}"]
+        return words, self.ray_environment()

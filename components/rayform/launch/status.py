@@ -24,6 +24,10 @@ class RayNode(BaseModel):
     resources: dict[str, float] = {}
     free: dict[str, float] = {}
 
+    def usage(self, resource: str) -> str:
+        total = self.resources.get(resource, 0)
+        return f"{total - self.free.get(resource, 0):g}/{total:g}"
+
 
 class Starting(BaseModel):
     id: str
@@ -56,6 +60,8 @@ class Status(BaseModel):
     autoscaler_running: bool = False
     autoscaler_reported: bool = False
     address: str = ""
+    demand: int = 0
+    """How many requests wait for resources."""
     nodes: list[RayNode] = []
     starting: list[Starting] = []
     troubles: dict[str, Trouble] = {}

@@ -28,6 +28,8 @@ def check(spec: ClusterSpec) -> Iterator[Problem]:
     for place in spec.files:
         if not place.startswith("~/"):
             yield Problem(("files", place), "would overwrite this machine's own files; use a place under ~/")
+    if spec.monitoring:
+        yield Problem(("monitoring",), "is not available on the local target; remove it")
     if spec.buckets.read or spec.buckets.write:
         yield Problem(("buckets",), _NO_EFFECT)
 

@@ -1,7 +1,6 @@
 """The launcher's view of a local cluster."""
 
 import os
-import subprocess
 from collections.abc import Mapping, Sequence
 
 from rayform.launch.fleet import Fleet, Node
@@ -30,18 +29,11 @@ class LocalFleet(Fleet):
         for node in nodes:
             self._nodes.write_tags(node.id, {**current[node.id], **tags})
 
-    def run(self, node: Node, command: str, timeout: float) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            ["bash", "-c", command],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-            cwd=self._nodes.root / node.id,
-            env=self._nodes.environment(node.id),
-            start_new_session=True,
-        )
+    def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
+        return ["bash", "-c", f"cd && {script}"], self._nodes.environment(node.id)
+
+    def dashboard_port(self, head: Node) -> int:
+        return int(self._nodes.environment(head.id)["RAYFORM_DASHBOARD_PORT"])
 
     def ray_environment(self) -> dict[str, str]:
         return dict(os.environ)

@@ -109,6 +109,8 @@ def fingerprint(
         revision = None if own_image and "/family/" not in own_image else section.get("image_revision")
         paths = [*software.get("requirements", ()), *group.get("requirements", ())]
         own = {key: value for key, value in group.items() if key not in _LIVE_GROUP_KEYS}
+        if name == HEAD and spec.get("monitoring"):
+            own["monitoring"] = True
         return digest([shared, own, identity, revision, [contents.requirements[path] for path in paths]], 7)
 
     groups = {HEAD: spec.get(HEAD, {}), **dict(sorted(spec.get("workers", {}).items()))}

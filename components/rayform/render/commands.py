@@ -75,6 +75,8 @@ class Commands:
                 sets = dict(map(self._packages, self.target.node_types))
                 commands += [script("resolve.sh", name, *arguments) for name, arguments in sets.items()]
             commands.append(script("install.sh", self._packages(node_type)[0]))
+        if self.spec.monitoring and node_type.group == HEAD:
+            commands.append(script("monitoring.sh"))
         commands.append(script("files.sh"))
         if software.setup:
             commands.append(script("run-setup.sh", *software.setup))
@@ -94,7 +96,8 @@ class Commands:
             ' --object-spilling-directory="$RAYFORM_SCRATCH/ray-spill" $RAYFORM_START_OPTIONS --disable-usage-stats'
         )
         supervise = f". ~/.rayform/env.sh && python -B {NODE_FOLDER}/supervisor.py restart"
-        return [start, supervise] if is_head else [start]
+        monitor = [f". ~/.rayform/env.sh && setsid --wait python -B {NODE_FOLDER}/monitoring.py"]
+        return [start, supervise, *(monitor if self.spec.monitoring else [])] if is_head else [start]
 
     def _variables(self, node_type: NodeType) -> list[str]:
         variables = {"RAYFORM_RAY": self.ray_version}

@@ -132,6 +132,7 @@ def _metadata(
         "ray": ray_version,
         "groups": groups,
         "shutdown": spec.shutdown.model_dump(),
+        "monitoring": bool(spec.monitoring),
         "files": files,
         "requirements": dict(contents.requirements),
         "tags": dict(target.tags),

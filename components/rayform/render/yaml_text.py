@@ -21,8 +21,14 @@ _Dumper.add_representer(str, _text)
 _Dumper.add_multi_representer(str, _text)
 
 
-def to_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=10_000)
+class _ShortDumper(_Dumper):
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> yaml.SequenceNode:
+        is_short = all(isinstance(item, str) and " " not in item for item in sequence) and len(str(sequence)) < 100
+        return super().represent_sequence(tag, sequence, is_short)
+
+
+def to_yaml(data: Any, short_lists: bool = False) -> str:
+    return yaml.dump(data, Dumper=_ShortDumper if short_lists else _Dumper, sort_keys=False, width=10_000)
 
 
 def config_to_yaml(config: dict[str, Any]) -> str:

@@ -145,7 +145,7 @@ class ClusterSpec(Model):
     shutdown: Shutdown = Shutdown()
     """End the whole cluster, head included. Off by default, as it discards local data."""
     monitoring: bool | None = None
-    """Run Prometheus and Grafana on the head. By default, on Slurm only."""
+    """Run Prometheus and Grafana on the head. By default, on Slurm only; never on `local`."""
     launch: bool = True
     """With `false`, the stack stops at its outputs and you run `ray up`."""
     launch_timeout: Seconds = 30 * 60

@@ -51,6 +51,20 @@ class Document:
             raise SpecError([Problem((), _MESSAGES["dict_type"], name)])
         return replace(self, overrides=overrides, overrides_name=name)
 
+    def for_stack(self, stack: str | None) -> "Document":
+        """With the overrides in the stack's file, in the current folder."""
+        if not stack:
+            return self
+        path = Path(f"Pulumi.{stack}.yaml")
+        value, _ = read_yaml(path)
+        for key in ("config", "rayform:overrides"):
+            value = value.get(key) if isinstance(value, dict) else None
+        return self.overridden(value or {}, f"{path} (rayform:overrides)")
+
+    def line(self, key: Key) -> int | None:
+        """Of the key, or of the nearest one above it that is written."""
+        return next((self.lines[key[:size]] for size in range(len(key), 0, -1) if key[:size] in self.lines), None)
+
     def error(self, problems: Iterable[Problem]) -> SpecError:
         return SpecError(replace(problem, place=self._place(problem.key)) for problem in problems)
 

@@ -16,8 +16,11 @@ class Problem:
     """The file, with the line where it is known."""
 
     def __str__(self) -> str:
-        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.key)
-        return ": ".join(filter(None, [self.place, key.removeprefix("."), self.message]))
+        return ": ".join(filter(None, [self.place, dotted(self.key), self.message]))
+
+
+def dotted(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
 
 
 class SpecError(Exception):
@@ -29,5 +32,6 @@ class SpecError(Exception):
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A question that names the closest choice, or "" if none is close."""
-    closest = difflib.get_close_matches(word.lower(), list(choices), n=1)
-    return f"did you mean {closest[0]}?" if closest else ""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    closest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f"did you mean {by_lower_case[closest[0]]}?" if closest else ""

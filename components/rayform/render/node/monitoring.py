@@ -81,3 +81,17 @@ def _grafana() -> list[str] | None:
     if shutil.which("grafana"):
         return ["grafana", "server"]
     return ["grafana-server"] if shutil.which("grafana-server") else None
+
+
+def start_on_a_cloud_head() -> None:
+    """On the ports where Ray looks by default, with what monitoring.sh unpacked."""
+    data = Path("~/.rayform/monitoring").expanduser()
+    os.environ["PATH"] += f":{data}/prometheus-home/usr/bin:{data}/grafana-home/bin"
+    if (data / "grafana-home/bin").exists():
+        os.environ["GF_PATHS_HOME"] = str(data / "grafana-home")
+    _, notes = Monitoring(Path("/tmp/ray"), data, Path("~/.ray/auth_token").expanduser(), 9090, 3000).start()
+    print(*notes, sep="\n")
+
+
+if __name__ == "__main__":
+    start_on_a_cloud_head()

@@ -55,6 +55,16 @@ wait_for() {
     answer "$(<"$run/token")"
 }
 
+# Answers with the running job's folder, user, facts and token, if Ray is up in it.
+describe() {
+    local job run
+    job=$(own_jobs --states=RUNNING --format=%i)
+    [[ -n $job ]] || return 0
+    run=$(run_folder "$job")
+    [[ -f $run/ready ]] || return 0
+    printf 'RAYFORM %s\n' "$run" "$(id -un)" "$(<"$run/ready")" "$(<"$run/token")"
+}
+
 # work JOB: answers with each job and actor that Ray runs there.
 work() {
     local run

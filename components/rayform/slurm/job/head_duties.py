@@ -60,3 +60,20 @@ def answer_questions(present: set[str]) -> None:
     if "is-there-work" in present:
         (RUN / "is-there-work").unlink()
         run_folder.write("work", "".join(f"{work['kind']} {work['name']}\n" for work in ray_state.work()))
+
+
+def report() -> dict[str, Any]:
+    """For `rayform status`."""
+    nodes = joined_nodes(ray_state.connect(os.environ["RAY_ADDRESS"].split(":")[0]))
+    return {
+        "count": len(list(RUN.glob("node-*"))),
+        "nodes": [
+            node | {"instance": name, "node_type": "head" if name == NODE else "worker"}
+            for name, node in sorted(nodes.items())
+        ],
+        "work": ray_state.work(),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(report()))

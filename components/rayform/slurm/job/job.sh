@@ -34,13 +34,28 @@ cause() { cat "$RUN"/failed-* 2>/dev/null || tail -n 15 "$RUN/srun.log"; }
 # Slurm leaves the other tasks running when one ends, and says so only on srun's standard error.
 has_failed() { compgen -G "$RUN/failed-*" >/dev/null || grep -qs '^srun: error' "$RUN/srun.log" || ! kill -0 "$agents" 2>/dev/null; }
 
-if ((${#MODULES[@]})); then
+load_modules() {
+    ((${#MODULES[@]})) || return 0
     set +eu
     # shellcheck source=/dev/null
     type module >/dev/null 2>&1 || . /etc/profile
     module load "${MODULES[@]}" || give_up "could not load the modules ${MODULES[*]}"
     set -eu
-fi
+}
+
+on_head() {
+    local where=(--jobid="$SLURM_JOB_ID" --nodes=1 --ntasks=1 --nodelist="$(<"$RUN/head")" --quiet)
+    if [[ -t 0 && -t 1 ]]; then where+=(--pty); fi
+    step "${where[@]}" -- enter "$@"
+}
+
+# The way in for `rayform ssh` and its kin, from the login node.
+{
+    declare -p PATH RUN MODULES STEP_OPTIONS WRAPPER SLURM_JOB_ID
+    declare -f say give_up step load_modules on_head
+    echo 'detach=() && load_modules && on_head "$@"'
+} >"$RUN/enter.sh"
+load_modules
 
 (umask 077 && od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$RUN/token")
 trap stop EXIT
@@ -68,9 +83,7 @@ cat "$RUN/summary" >&2
 
 if [[ ${1:-} == shell ]]; then
     shift
-    on_head=(--nodes=1 --ntasks=1 --nodelist="$(<"$RUN/head")" --quiet)
-    if [[ -t 0 && -t 1 ]]; then on_head+=(--pty); fi
-    step "${on_head[@]}" -- enter "$@"
+    on_head "$@"
 else
     until has_failed; do sleep 2; done
     give_up "the cluster stopped: $(cause)"

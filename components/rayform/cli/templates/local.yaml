@@ -1,0 +1,4 @@
+name: ray
+local: {}
+workers:
+  cpu: {min: 1, max: 2}

@@ -1,0 +1,2 @@
+name: ray
+slurm: {nodes: 2, cpus: 4, time: 1h}

@@ -1,0 +1,1 @@
+"""The commands that act on a deployed cluster, from any machine that can read its stack."""

@@ -1,0 +1,178 @@
+"""A Ray cluster file, read so that no shape of it can make a rule fail."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rayform.spec import Document, Key, Problem, SpecError
+from rayform.spec.yaml_file import MAX_BYTES, resolve_scalars
+
+SETUP_LISTS = ("initialization_commands", "setup_commands", "head_setup_commands", "worker_setup_commands")
+START_LISTS = ("head_start_ray_commands", "worker_start_ray_commands")
+
+_RAY_KEYS = {"cluster_name", "provider", "available_node_types", "head_node", "worker_nodes", "head_node_type"}
+_DEFAULT_HEADS = {"aws": "ray.head.default", "gcp": "ray_head_default"}
+# Not Docker's {{.Id}} or {{json .}}, nor GitHub's ${{ }}.
+_JINJA = re.compile(
+    rb"^[^#\n]*?(\{%[-\s]|(?<!\$)\{\{-?\s*(?!(json|range|end|index|println|if|else)\b)[A-Za-z_])", re.MULTILINE
+)
+_PLACEHOLDER = re.compile(
+    r"(?<!<)<[A-Za-z][\w :./-]*(?<! )>|(?<![a-z])(xxx+|yyy+|zzz+)(?![a-z])|\byour[-_ ]|\bTODO\b|CHANGE_?ME",
+    re.IGNORECASE,
+)
+
+
+def is_placeholder(value: object) -> bool:
+    return bool(_PLACEHOLDER.search(str(value)))
+
+
+def read_document(path: Path) -> Document:
+    try:
+        document = Document.read(path)
+    except SpecError:
+        _refuse_template(path)
+        raise
+    if is_ray_file(document):
+        _refuse_template(path)
+    return document
+
+
+def _refuse_template(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES)
+    except OSError:
+        return
+    if found := _JINJA.search(content):
+        line = content.count(b"\n", 0, found.start()) + 1
+        raise SpecError([Problem((), "is a Jinja template, which Ray cannot read; render it first", f"{path}:{line}")])
+
+
+def is_ray_file(document: Document) -> bool:
+    return isinstance(document.data, dict) and not _RAY_KEYS.isdisjoint(document.data)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A place in the file, which may be empty or of the wrong type."""
+
+    key: Key
+    value: Any
+
+    def __getitem__(self, name: str | int) -> "Part":
+        if isinstance(self.value, list) and isinstance(name, int):
+            return Part((*self.key, name), self.value[name] if name < len(self.value) else None)
+        return Part((*self.key, name), self.value.get(name) if isinstance(self.value, dict) else None)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    @property
+    def is_set(self) -> bool:
+        return self.value is not None
+
+    @property
+    def name(self) -> str:
+        return str(self.key[-1])
+
+    @property
+    def text(self) -> str:
+        return "" if self.value is None or isinstance(self.value, dict | list) else str(self.value)
+
+    def number(self, default: int) -> int:
+        return self.value if type(self.value) is int else default
+
+    def children(self) -> list["Part"]:
+        names = (
+            range(len(self.value))
+            if isinstance(self.value, list)
+            else self.value
+            if isinstance(self.value, Mapping)
+            else ()
+        )
+        return [self[name] for name in names]
+
+    def leaves(self) -> Iterator["Part"]:
+        if not isinstance(self.value, dict | list):
+            yield self
+        for child in self.children():
+            yield from child.leaves()
+
+
+@dataclass(frozen=True)
+class NodeType:
+    name: str
+    entry: Part
+    config: Part
+    is_head: bool
+    minimum: int
+    maximum: int
+
+
+class RayFile:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.root = Part((), resolve_scalars(document.data))
+        self.provider, self.docker = self.root["provider"], self.root["docker"]
+        # Ray's default.
+        self.max_workers = self.root["max_workers"].number(2)
+
+    @cached_property
+    def cloud(self) -> str:
+        kind = self.provider["type"].text
+        return "gcp" if kind == "external" and "gcp" in self.provider["module"].text.lower() else kind
+
+    @property
+    def head_name(self) -> str:
+        return self.root["head_node_type"].text or _DEFAULT_HEADS.get(self.cloud, "")
+
+    @cached_property
+    def node_types(self) -> list[NodeType]:
+        root = self.root
+        if not root["available_node_types"]:
+            nothing = Part(("available_node_types",), None)
+            old = [
+                NodeType("head", nothing, root["head_node"], True, 0, 0),
+                NodeType(
+                    "workers", nothing, root["worker_nodes"], False, root["min_workers"].number(0), self.max_workers
+                ),
+            ]
+            return [each for each in old if each.config]
+        return [
+            NodeType(
+                each.name,
+                each,
+                each["node_config"],
+                each.name == self.head_name,
+                each["min_workers"].number(0),
+                each["max_workers"].number(0 if each.name == self.head_name else self.max_workers),
+            )
+            for each in root["available_node_types"].children()
+        ]
+
+    @property
+    def head(self) -> NodeType | None:
+        return next((each for each in self.node_types if each.is_head), None)
+
+    @property
+    def workers(self) -> list[NodeType]:
+        return [each for each in self.node_types if not each.is_head]
+
+    def commands(self, lists: tuple[str, ...] = SETUP_LISTS + START_LISTS) -> list[Part]:
+        owners = [self.root, *(each.entry for each in self.node_types)]
+        return [item for owner in owners for name in lists for item in owner[name].children() if item.text]
+
+    def mentions(self, pattern: str) -> bool:
+        return any(re.search(pattern, each.text) for each in self.commands())
+
+    def image_of(self, node_type: NodeType) -> Part:
+        if node_type.is_head:
+            return self.docker["head_image"] or self.docker["image"]
+        return node_type.entry["docker"]["worker_image"] or self.docker["worker_image"] or self.docker["image"]
+
+    def images(self) -> list[Part]:
+        named = [self.docker[name] for name in ("image", "head_image", "worker_image")]
+        return [each for each in [*named, *(t.entry["docker"]["worker_image"] for t in self.workers)] if each.text]

@@ -1,0 +1,41 @@
+"""A wheel, installed away from the checkout. Its dependencies come from this environment, as there is no network."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.rig.paths import REPOSITORY
+from tests.rig.project import Project
+
+pytestmark = [pytest.mark.local, pytest.mark.extended]
+
+
+def test_a_project_from_the_wheels_init_comes_up_and_runs_a_job(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    venv = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    install = [Path(sys.prefix, "bin/uv"), "pip", "install", "--offline", "--no-deps", "--python", venv, wheel]
+    subprocess.run(install, check=True)
+    (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (venv / "bin/ray").symlink_to(Path(sys.prefix, "bin/ray"))
+
+    project = Project(tmp_path, tmp_path / "state", "dev", {"PATH": f"{venv}/bin:{sys.prefix}/bin:/usr/bin:/bin"})
+    project.run("rayform", "init", tmp_path / "new")
+    project.folder = tmp_path / "new"
+    assert (project.folder / "requirements.txt").read_text().startswith(f"rayform @ {wheel.as_uri()}\n")
+    (project.folder / ".venv").symlink_to(venv)
+    project.init()
+    try:
+        project.up()
+        assert json.loads(project.run("rayform", "status", "--json"))["groups"]["cpu"]["alive"] == 1
+        where = project.run("rayform", "submit", "python", "-c", "import rayform; print(rayform.__file__)")
+        assert "/site-packages/rayform/__init__.py" in where
+    finally:
+        project.destroy()

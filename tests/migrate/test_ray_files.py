@@ -1,0 +1,139 @@
+import copy
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rayform.cli.render import render_spec
+from rayform.migrate.check import check_file
+from rayform.migrate.importer import import_file
+from rayform.spec import SpecError
+from tests.rig.paths import REPOSITORY
+
+SOUND = Path(__file__).with_name("aws.yaml").read_text()
+OLD_GCP = """
+cluster_name: old
+min_workers: 1
+max_workers: 3
+provider: {type: gcp, region: us-east1, availability_zone: us-east1-c, project_id: my-project}
+auth: {ssh_user: ubuntu}
+head_node: {machineType: n1-standard-4}
+worker_nodes:
+  machineType: n1-standard-8
+  guestAccelerators: [{acceleratorType: nvidia-tesla-t4, acceleratorCount: 1}]
+  scheduling: [{preemptible: true}]
+"""
+KEY = "AKIA" + "Q7" * 8
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="ray.yaml"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return save
+
+
+def errors(path):
+    return [each for each in check_file(path) if each.severity == "error"]
+
+
+@pytest.mark.parametrize("name", ["dev", "tokenize", "finetune", "mixed-images", "gcp-gpu", "local"])
+def test_what_we_render_has_no_error(name, saved):
+    assert errors(saved(render_spec(REPOSITORY / f"ray_configs/{name}.yaml", None))) == []
+
+
+def test_a_sound_file_has_no_error_however_it_was_saved(saved):
+    clean = check_file(saved(SOUND)), import_file(saved(SOUND))
+    assert errors(saved(SOUND)) == []
+    windows = saved("\ufeff" + (SOUND + "# кластер 集群\n").replace("\n", "\r\n"))
+    assert (check_file(windows), import_file(windows)) == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [
+        ("us-east-2a", "us-west-2a", "availability_zone"),
+        ("min_workers: 2", "min_workers: 9", "_workers"),
+        ("head_node_type: boss", "head_node_type: chief", "head_node_type"),
+        ("VolumeSize", "VolumeSise", "VolumeSise"),
+        ("ami-0123456789abcdef0", "<YOUR_AMI>", "ImageId"),
+        ("mkdir -p ~/pages", f"export AWS_ACCESS_KEY_ID={KEY}", "setup_commands"),
+        ("max_workers: 6\nprovider", "max_workers: 6\nmax_workers: 7\nprovider", ""),
+    ],
+)
+def test_a_fault_is_an_error_with_its_key_and_a_mend(old, new, key, saved):
+    found = errors(saved(SOUND.replace(old, new)))
+    assert any(key in each.key and each.line > 1 and each.mend for each in found), found
+
+
+def test_a_credential_is_never_echoed(saved):
+    path = saved(SOUND.replace("mkdir -p ~/pages", f"export AWS_ACCESS_KEY_ID={KEY}"))
+    assert KEY not in repr([check_file(path), import_file(path)])
+
+
+def test_the_cluster_survives_import_and_render(saved):
+    text, _ = import_file(saved(SOUND))
+    spec = yaml.safe_load(text)
+    assert spec["software"]["pip"] == ["pyarrow==21.0.0"]
+    assert spec["software"]["setup"] == ["mkdir -p ~/pages", "touch ~/pages/ready"]
+    assert (spec["workers"]["fetch"]["disk_gb"], spec["head"]["ami"]) == (140, "ami-0123456789abcdef0")
+    assert check_file(saved(text, "spec.yaml")) == []
+    fetch = yaml.safe_load(render_spec(saved(text, "spec.yaml"), None))["available_node_types"]["fetch"]
+    node = fetch["node_config"]
+    assert (fetch["min_workers"], fetch["max_workers"], node["InstanceType"]) == (2, 6, "c6i.2xlarge")
+    assert (node["SubnetIds"], node["InstanceMarketOptions"]["MarketType"]) == (["subnet-0123456789abcdef0"], "spot")
+    assert node["IamInstanceProfile"]["Arn"].endswith("/crawlers")
+
+
+def test_the_old_form_is_imported(saved):
+    text, _ = import_file(saved(OLD_GCP))
+    (group,) = yaml.safe_load(text)["workers"].values()
+    assert (group["machine"], group["min"], group["max"], group["spot"]) == ("n1-standard-8", 1, 3, True)
+    assert check_file(saved(text, "spec.yaml")) == []
+
+
+def test_what_is_left_out_gets_a_remark(saved):
+    assert any("colour" in remark for remark in import_file(saved(f"{SOUND}colour: red\n"))[1])
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (SOUND.replace("type: aws", "type: azure"), "azure"),
+        (SOUND.replace("crawl\n", "{{ name }}\n{% if x %}\n"), "Jinja"),
+        (OLD_GCP.replace("machineType: n1-standard-8", "acceleratorType: v4-8"), "TPU"),
+    ],
+)
+def test_what_cannot_be_expressed_is_refused_by_name(text, name, saved):
+    with pytest.raises(SpecError, match=name):
+        import_file(saved(text))
+
+
+def slots(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from slots(item)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    source=st.sampled_from([yaml.safe_load(SOUND), yaml.safe_load(OLD_GCP)]),
+    odd=st.sampled_from([None, "", "x'", -1, 2.5, True, [], [[]], {"a": None}]),
+    data=st.data(),
+)
+def test_a_value_of_the_wrong_kind_gives_findings_or_a_refusal(source, odd, data, tmp_path_factory):
+    file = copy.deepcopy(source)
+    holder, key = data.draw(st.sampled_from(list(slots(file))))
+    holder[key] = odd
+    path = tmp_path_factory.getbasetemp() / "odd.yaml"
+    path.write_text(yaml.safe_dump(file))
+    assert all(each.line > 0 and each.consequence for each in check_file(path))
+    try:
+        assert "name" in yaml.safe_load(import_file(path)[0])
+    except SpecError:
+        assert check_file(path)
