@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 from rayform.spec.load import merge
+from tests.rig.hosts import LAUNCHER
 from tests.rig.paths import DOWNLOADS, REPOSITORY
 from tests.rig.project import eventually
 
@@ -194,11 +195,12 @@ def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
         "mounts": ["/usr", sys.base_prefix, sys.prefix, str(REPOSITORY)],
     }
     text = """a 'b' "c" $HOME `d`\nRAYFORM_END"""
+    index = {"PIP_INDEX_URL": f"{mirror.url}/simple", "PIP_TRUSTED_HOST": LAUNCHER}
     spec = saved(
         slurm,
         monitoring=None,
         slurm={"container": container, "venv": "~/my venv", "interface": "eth0"},
-        software={"pip": "layered", "env": {"PIP_INDEX_URL": f"{mirror.url}/simple", "TEXT": text}},
+        software={"pip": "layered", "env": index | {"TEXT": text}},
     )
     seen = on_each_node("[__import__('layered').version, sys.prefix, open('/marker').read(), os.environ['TEXT']]")
     status, output = slurm.run("rayform", "slurm", "shell", spec, "--", *seen)

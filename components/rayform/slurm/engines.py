@@ -29,7 +29,7 @@ def step_words(slurm: SlurmSettings) -> tuple[list[str], list[str]]:
         return [], []
     if container.engine == "cscs":
         return ['"--environment=$RUN/environment.toml"'], []
-    image, listed = for_shell(container.image), for_shell(",".join(mounts(slurm)).replace(",~/", ",${HOME}/"))
+    image, listed = for_shell(container.image), ",".join(map(for_shell, mounts(slurm)))
     workdir = for_shell(container.workdir) if container.workdir else None
     if container.engine == "pyxis":
         options = [f"--container-image={image}", f"--container-mounts={listed}", "--no-container-mount-home"]

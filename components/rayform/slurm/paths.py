@@ -8,7 +8,7 @@ _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|([A-Za-z_]\w*))")
 
 def _pieces(path: str) -> list[tuple[str, str]]:
     """Pairs of plain text and the variable that follows it."""
-    parts = _VARIABLE.split(re.sub(r"(^|:)~(?=/|$)", r"\1${HOME}", path))
+    parts = _VARIABLE.split(re.sub(r"(^|:)~(?=[/:]|$)", r"\1${HOME}", path))
     return [(parts[at], "".join(filter(None, parts[at + 1 : at + 3]))) for at in range(0, len(parts), 3)]
 
 
