@@ -184,10 +184,11 @@ def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
         (image / link).symlink_to(f"usr/{link}")
     (image / "marker").write_text("in the image")
     (image / ".singularity.d/env").mkdir(parents=True)
+    (image / ".singularity.d/env/90-environment.sh").write_text(f"export PATH={sys.prefix}/bin:/usr/bin\n")
     slurm.give_to_the_user(image)
     slurm.stand_in(
         "apptainer",
-        f'APPTAINERENV_PATH=$PATH PATH={DOWNLOADS}/apptainer/bin:$PATH exec apptainer "$1" --writable-tmpfs "${{@:2}}"',
+        f'PATH={DOWNLOADS}/apptainer/bin:$PATH exec apptainer "$1" --writable-tmpfs "${{@:2}}"',
     )
     container = {
         "engine": "apptainer",
@@ -199,12 +200,12 @@ def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
     spec = saved(
         slurm,
         monitoring=None,
-        slurm={"container": container, "venv": "~/my venv", "interface": "eth0"},
+        slurm={"container": container, "venv": "~/venv", "interface": "eth0"},
         software={"pip": "layered", "env": index | {"TEXT": text}},
     )
     seen = on_each_node("[__import__('layered').version, sys.prefix, open('/marker').read(), os.environ['TEXT']]")
     status, output = slurm.run("rayform", "slurm", "shell", spec, "--", *seen)
-    assert result(output) == [["1.0", f"{slurm.home}/my venv", "in the image", text]] * 2
+    assert result(output) == [["1.0", f"{slurm.home}/venv", "in the image", text]] * 2
     assert (status, output.count("Grafana is not installed")) == (0, 1)
 
 

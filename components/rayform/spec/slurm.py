@@ -65,7 +65,7 @@ class Container(Model):
 
 
 class Venv(Model):
-    path: AbsolutePath
+    path: Annotated[AbsolutePath, matching(r"\S+", "a path without spaces, which Ray needs for its Python")]
     """On a shared file system. It is made if it is missing, and sees the container's packages."""
     setup: Many[Text] = ()
     """Bash commands that run in it once, and again when they change."""

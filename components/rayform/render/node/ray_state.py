@@ -45,8 +45,8 @@ def connect(head: str = "127.0.0.1") -> Any:
     return GcsClient(f"{head}:{GCS_PORT}")
 
 
-def cluster(gcs: Any) -> dict[str, Any]:
-    reply = GetClusterStatusReply.FromString(gcs.get_cluster_status(timeout_s=30))
+def cluster(gcs: Any, timeout: int = 30) -> dict[str, Any]:
+    reply = GetClusterStatusReply.FromString(gcs.get_cluster_status(timeout_s=timeout))
     scaling = reply.autoscaling_state
     return {
         "autoscaler_reported": scaling.last_seen_cluster_resource_state_version > 0,

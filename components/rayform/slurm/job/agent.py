@@ -66,12 +66,11 @@ class Agent:
         self.ray: subprocess.Popen[bytes] | None = None
         self.log = RUN / f"ray-start-{NODE}.log"
 
-    def until(self, condition: Callable[[set[str]], T], pause: float = 0.2) -> T:
+    def until(self, condition: Callable[[set[str]], T | None], pause: float = 0.2) -> T:
         while not (result := condition(run_folder.names())):
             if self.ray and self.ray.poll() is not None:
-                raise JobError(
-                    f"`ray start` exited with {self.ray.returncode}: {self.log.read_text(errors='replace')[-900:]}"
-                )
+                tail = self.log.read_text(errors="replace")[-900:]
+                raise JobError(f"`ray start` exited with {self.ray.returncode}: {tail}")
             time.sleep(pause)
         return result
 
@@ -137,7 +136,6 @@ class Agent:
 
     def run_head(self, options: list[str]) -> None:
         import head_duties
-        import ray_state
 
         monitoring = None
         if SETTINGS["monitoring"]:
@@ -150,9 +148,7 @@ class Agent:
         self.wait_for_gcs()
         # Before that, a call to the GCS can hang while it waits for the head's own raylet.
         self.until(lambda _: head_duties.dashboard_answers())
-        gcs = ray_state.connect(os.environ["RAY_ADDRESS"].split(":")[0])
-        self.until(lambda _: len(head_duties.joined_nodes(gcs)) == self.count)
-        head_duties.announce(head_duties.joined_nodes(gcs), monitoring)
+        head_duties.announce(self.until(lambda _: head_duties.all_nodes(self.count)), monitoring)
         self.until(head_duties.answer_questions, pause=1)
 
     def run_worker(self, options: list[str]) -> None:

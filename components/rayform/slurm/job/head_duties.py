@@ -6,20 +6,35 @@ import getpass
 import json
 import os
 import urllib.request
+from functools import cache
 from typing import Any
 
 import ray_state
 import run_folder
 from monitoring import Monitoring
+from ray.exceptions import RpcError
 from run_folder import NODE, RUN, SETTINGS
 
 _ON_YOUR_MACHINE = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
 
 
-def joined_nodes(gcs: Any) -> dict[str, Any]:
-    nodes = {node["labels"].get("rayform/node"): node for node in ray_state.cluster(gcs)["nodes"]}
+@cache
+def _gcs() -> Any:
+    return ray_state.connect(os.environ["RAY_ADDRESS"].split(":")[0])
+
+
+def joined_nodes(timeout: int = 30) -> dict[str, Any]:
+    return {node["labels"].get("rayform/node"): node for node in ray_state.cluster(_gcs(), timeout)["nodes"]}
+
+
+def all_nodes(count: int) -> dict[str, Any] | None:
+    """None until they have all joined. If Ray has died, the caller has its exit status to show."""
+    try:
+        nodes = joined_nodes(timeout=3)
+    except RpcError:
+        return None
     run_folder.write("joined", "".join(f"{name}\n" for name in nodes))
-    return nodes
+    return nodes if len(nodes) == count else None
 
 
 def dashboard_answers() -> bool:
@@ -64,7 +79,7 @@ def answer_questions(present: set[str]) -> None:
 
 def report() -> dict[str, Any]:
     """For `rayform status`."""
-    nodes = joined_nodes(ray_state.connect(os.environ["RAY_ADDRESS"].split(":")[0]))
+    nodes = joined_nodes()
     return {
         "count": len(list(RUN.glob("node-*"))),
         "nodes": [

@@ -25,6 +25,10 @@ step() {
 stop() {
     trap '' INT TERM HUP
     touch "$RUN/stop"
+    # A node that is stuck, in an image pull for one, never sees that file.
+    SECONDS=0
+    while kill -0 "${agents:-}" 2>/dev/null && ((SECONDS < 60)); do sleep 0.2; done
+    pkill -P "${agents:-$$}" || true
     wait
     rm -f "$RUN/token"
 }

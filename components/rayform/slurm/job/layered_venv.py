@@ -10,9 +10,11 @@ import site
 import subprocess
 import sys
 import sysconfig
+import time
 import venv
 from pathlib import Path
 
+import run_folder
 from run_folder import RUN, SETTINGS, JobError
 
 
@@ -28,8 +30,11 @@ def activate() -> None:
 def run_commands(commands: list[str], log: Path) -> None:
     for command in commands:
         with log.open("ab") as output:
-            status = subprocess.call(["bash", "-eo", "pipefail", "-c", command], stdout=output, stderr=output)
-        if status:
+            process = subprocess.Popen(["bash", "-eo", "pipefail", "-c", command], stdout=output, stderr=output)
+        while process.poll() is None:
+            run_folder.names()  # raises when the job is ending
+            time.sleep(0.2)
+        if status := process.returncode:
             tail = log.read_text(errors="replace")[-600:]
             raise JobError(f"the setup command `{command[:120]}` exited with {status}: {tail}")
 
