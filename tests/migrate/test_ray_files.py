@@ -89,6 +89,22 @@ def test_the_cluster_survives_import_and_render(saved):
     assert node["IamInstanceProfile"]["Arn"].endswith("/crawlers")
 
 
+def test_a_count_in_quotes_is_kept_and_one_that_is_no_number_gets_a_remark(saved):
+    quoted = SOUND.replace("workers: 2", "workers: '2'").replace("workers: 6", "workers: '6'").replace("140", "'140'")
+    first, second = (render_spec(saved(import_file(saved(text))[0], "spec.yaml"), None) for text in (quoted, SOUND))
+    assert first == second
+    _, remarks = import_file(saved(SOUND.replace("workers: 2", "workers: few") + "idle_timeout_minutes: long\n"))
+    assert [key for key in ("min_workers", "idle_timeout") if f"{remarks}".count(key)] == [
+        "min_workers",
+        "idle_timeout",
+    ]
+
+
+def test_a_no_break_space_is_named(saved):
+    (found,) = errors(saved(SOUND.replace("cluster_name: ", "cluster_name:\xa0")))
+    assert "no-break spaces" in found.mend
+
+
 def test_the_old_form_is_imported(saved):
     text, _ = import_file(saved(OLD_GCP))
     (group,) = yaml.safe_load(text)["workers"].values()

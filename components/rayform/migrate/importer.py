@@ -85,7 +85,8 @@ class _Importer:
             section["ssh_user"] = user
         files = self._files()
         software, head, workers = self._groups()
-        minutes = ledger.take(root["idle_timeout_minutes"])
+        idle = root["idle_timeout_minutes"]
+        minutes = float(ledger.take(idle)) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", idle.text) else 5
         return {
             "name": name,
             file.cloud: section,
@@ -93,7 +94,7 @@ class _Importer:
             "workers": workers,
             "software": software,
             "files": files,
-            "idle_timeout": _duration(minutes) if isinstance(minutes, int | float) and minutes != 5 else None,
+            "idle_timeout": _duration(minutes) if minutes != 5 else None,
         }
 
     def _groups(self) -> tuple[Settings, Settings, Settings]:
@@ -157,8 +158,10 @@ class _Importer:
             if most < node_type.maximum:
                 ledger.remark(entry["max_workers"], f"became {most}, the limit of the whole cluster")
             group |= {"min": node_type.minimum or None, "max": max(most, node_type.minimum)}
-        for key in ("min_workers", "max_workers"):
-            ledger.take(entry[key])
+        for count in (entry["min_workers"], entry["max_workers"]):
+            ledger.take(count) if count.is_whole_number else ledger.drop(
+                count, "it is not a number; set it in the spec"
+            )
         own = {name: amount for name, amount in resources.items() if implied.get(name) != amount}
         return group | {"resources": own, "labels": ledger.take(entry["labels"])}
 

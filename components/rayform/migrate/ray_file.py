@@ -83,7 +83,12 @@ class Part:
         return "" if self.value is None or isinstance(self.value, dict | list) else str(self.value)
 
     def number(self, default: int) -> int:
-        return self.value if type(self.value) is int else default
+        """In quotes too: Ray would refuse that, but the meaning is plain."""
+        return int(self.text) if self.is_whole_number else default
+
+    @property
+    def is_whole_number(self) -> bool:
+        return bool(re.fullmatch(r"-?[0-9]{1,18}", self.text))
 
     def children(self) -> list["Part"]:
         names = (

@@ -52,6 +52,8 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            cause += "; the file has no-break spaces, which YAML does not read as spaces"
         raise refusal(f"is not valid YAML: {cause}", line) from None
     except yaml.reader.ReaderError as error:
         raise refusal(f"is not UTF-8 text (at byte {error.position}); save it as UTF-8") from None
