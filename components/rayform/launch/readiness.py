@@ -1,6 +1,7 @@
 """Waits until the cluster is usable. `ray up` itself returns as soon as the head's commands have run."""
 
 import time
+from collections.abc import Collection
 
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet
@@ -10,7 +11,8 @@ from rayform.launch.status import HeadUnreachableError, Status, read_status, run
 AUTOSCALER_LOG = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs/monitor'
 
 
-def wait_until_usable(fleet: Fleet, deadline: float) -> Status:
+def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = ()) -> Status:
+    """Ray lists a `removed` node as alive until it has missed its health checks."""
     said = ""
     while True:
         head = fleet.head()
@@ -23,8 +25,12 @@ def wait_until_usable(fleet: Fleet, deadline: float) -> Status:
                 raise
             time.sleep(fleet.poll_seconds)
             continue
+        waited = not status.usable
+        status.nodes = [node for node in status.nodes if node.instance not in removed]
         if status.usable:
             return status
+        if not waited:
+            time.sleep(fleet.poll_seconds)
         if not status.autoscaler_running:
             log = run_on_head(fleet, head, f"tail -q -n 15 {AUTOSCALER_LOG}.log {AUTOSCALER_LOG}.err || true")
             raise LaunchError(f"Ray's autoscaler is not running on the head. Its log ends:\n{log}")

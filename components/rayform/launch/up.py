@@ -35,10 +35,11 @@ def up(request: Request, secrets: Secrets, launch_id: str) -> str:
         deadline = time.monotonic() + request.timeout
         if head and change.effect not in (Effect.REBUILD, Effect.REPLACE):
             say(f"Updating {request.cluster}")
-            _update(request, fleet, workspace, head, change, head_tags, deadline)
+            removed = _update(request, fleet, workspace, head, change, head_tags, deadline)
         else:
             _build(request, fleet, workspace, head_tags, deadline)
-        status = wait_until_usable(fleet, deadline)
+            removed = set()
+        status = wait_until_usable(fleet, deadline, removed)
     except LaunchError as error:
         raise LaunchError(f"{error}\n{_aftermath(fleet)}\nLog: {workspace.log}") from None
     say(f"Ready: the head and {len(status.nodes) - 1} worker(s)")
@@ -88,8 +89,11 @@ def _update(
     change: Change,
     head_tags: dict[str, str],
     deadline: float,
-) -> None:
-    """Restarts the autoscaler, which sets nodes up from the config that it started with, and nothing else of Ray."""
+) -> set[str]:
+    """Restarts the autoscaler, which sets nodes up from the config that it started with, and nothing else of Ray.
+
+    Returns the ids of the nodes that it removed.
+    """
     # `ray up` would replace the head over a new tag or template version, and skip a sync after a failed one.
     fleet.tag([head], {"ray-launch-config": head_hash(workspace, fleet), "ray-runtime-config": "stale"})
     run_script(fleet, head, "autoscaler.py hold")
@@ -113,6 +117,7 @@ def _update(
         run_script(fleet, head, "sync_workers.py", deadline - time.monotonic())
     finally:
         run_script(fleet, head, "autoscaler.py resume")
+    return {node.id for node in stale}
 
 
 def _aftermath(fleet: Fleet) -> str:
