@@ -36,7 +36,8 @@ def error(code, message, status=400):
 
 
 class AwsCloud:
-    def __init__(self, hosts):
+    def __init__(self, hosts, boot_delay=0):
+        """For `boot_delay` seconds a new instance is running and has no host."""
         os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
         from moto.ec2.models import ec2_backends
         from moto.server import DomainDispatcherApplication, create_backend_app
@@ -54,6 +55,8 @@ class AwsCloud:
         self._backends = ec2_backends
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._lock = threading.RLock()
+        self._boot_delay = boot_delay
+        self._booting = set()
         self._instance_types = {}
         self._placement_groups = {}
         self.url = serve(self.answer)
@@ -181,17 +184,21 @@ class AwsCloud:
         for instance in self.instances(states=["shutting-down", "stopped", "terminated"]):
             self.hosts.halt(instance.id)
         for instance in self.instances(states=["running"]):
-            key = instance.ec2_backend.key_pairs.get(instance.key_name)
             # An instance with no key is one of a test's props, which needs no host.
-            if key and instance.id not in self.hosts:
-                self.hosts.boot(
-                    instance.id,
-                    instance.private_ip,
-                    key.material_public.decode(),
-                    self._ingress(instance),
-                    instance.public_ip,
-                    self.files(instance),
-                )
+            if instance.key_name not in instance.ec2_backend.key_pairs or instance.id in self.hosts:
+                continue
+            if not self._boot_delay:
+                self._boot(instance)
+            elif instance.id not in self._booting:
+                self._booting.add(instance.id)
+                threading.Timer(self._boot_delay, self._boot, [instance]).start()
+
+    def _boot(self, instance):
+        with self._lock:
+            if instance.state == "running":
+                key = instance.ec2_backend.key_pairs[instance.key_name].material_public.decode()
+                allowed, files = self._ingress(instance), self.files(instance)
+                self.hosts.boot(instance.id, instance.private_ip, key, allowed, instance.public_ip, files)
 
     def _ingress(self, instance):
         vpc = instance.ec2_backend.get_vpc(instance.vpc_id)

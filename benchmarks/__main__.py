@@ -1,0 +1,40 @@
+import json
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from benchmarks import cluster, offline, slurm, sweep
+from benchmarks.measuring import Bench, Figures
+
+PARTS = {
+    "cli": offline.command_line,
+    "groups": offline.many_groups,
+    "demo": offline.demo,
+    "cluster": cluster.compare,
+    "slurm": slurm.compare,
+    "sweep": sweep.growth,
+}
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every sample.")
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Samples for each median.")
+@click.option("--boot-delay", type=click.FloatRange(0), default=30, show_default=True, help="Seconds to boot a host.")
+@click.option("--only", type=click.Choice(list(PARTS)), multiple=True, help="Run this part alone; may be repeated.")
+def main(as_json: bool, runs: int, boot_delay: float, only: tuple[str, ...]) -> None:
+    """Measure rayform, and stock Ray beside it, on a simulated cloud. Progress goes to standard error."""
+    figures: Figures = {"runs": runs, "boot_delay_s": boot_delay}
+    with tempfile.TemporaryDirectory() as folder, closing(Bench(Path(folder), runs, boot_delay)) as bench:
+        for name, part in PARTS.items():
+            if name in only or not only:
+                figures |= part(bench)
+    rounded = {key: round(value, 3) for key, value in figures.items()}
+    if as_json:
+        click.echo(json.dumps({"cloud": "simulated", **rounded, "samples": bench.samples}, indent=2))
+    else:
+        click.echo("\n".join(["The cloud is simulated.", *(f"{key:32}{value:>10g}" for key, value in rounded.items())]))
+
+
+main(prog_name="benchmarks/run")
