@@ -1,19 +1,13 @@
 """The two ends of a stack's hold on a cluster name: claim and down."""
 
-import contextlib
 import uuid
 
 from rayform.launch.errors import LaunchError
 from rayform.launch.progress import say
-from rayform.launch.ray_cli import run_ray
 from rayform.launch.request import Request, Secrets
-from rayform.launch.status import HeadUnreachableError, run_on_head
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
 from rayform.targets import open_fleet
-
-_STOP_SECONDS = 15
-_RAY_DOWN_SECONDS = 30
 
 
 def claim(request: Request, secrets: Secrets) -> str:
@@ -36,16 +30,7 @@ def revise(request: Request, secrets: Secrets) -> str:
 
 
 def down(request: Request, secrets: Secrets) -> None:
-    fleet = open_fleet(request, secrets)
-    workspace = Workspace(request.cluster)
-    if (head := fleet.head()) and not fleet.missing_tools():
-        workspace.write(request, secrets)
-        # Only a courtesy: `ray down` fails if a template is gone, skips stopped nodes, and waits for a dead head.
-        with contextlib.suppress(HeadUnreachableError):
-            # The `ray stop` in `ray down` would wait for each process to end by itself.
-            run_on_head(fleet, head, "ray stop --force", _STOP_SECONDS)
-            say(f"Running ray down on {request.cluster}")
-            run_ray(workspace, fleet, "down", timeout=_RAY_DOWN_SECONDS)
-    sweep(fleet)
-    workspace.remove()
+    """Not through `ray down`, which fails if a template is gone, skips stopped nodes, and waits for a dead head."""
+    sweep(open_fleet(request, secrets))
+    Workspace(request.cluster).remove()
     say(f"No node of {request.cluster} is left")

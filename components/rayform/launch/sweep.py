@@ -1,5 +1,6 @@
 """Removes every node of a cluster, whatever state it and Ray are in."""
 
+import itertools
 import time
 from collections.abc import Callable
 
@@ -7,6 +8,7 @@ from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
 
 _PATIENCE_SECONDS = 30 * 60
+_QUICK_TURNS = 8
 
 
 def sweep(fleet: Fleet, only: Callable[[Node], bool] = lambda node: True) -> None:
@@ -14,7 +16,7 @@ def sweep(fleet: Fleet, only: Callable[[Node], bool] = lambda node: True) -> Non
     asked: set[str] = set()
     # Listings lag. A worker that the head launched in its last moment may show only in the second one.
     empty_listings = 0
-    while True:
+    for turn in itertools.count(1):
         nodes = list(filter(only, fleet.nodes()))
         empty_listings = 0 if nodes else empty_listings + 1
         if empty_listings == 2:
@@ -28,4 +30,4 @@ def sweep(fleet: Fleet, only: Callable[[Node], bool] = lambda node: True) -> Non
             if batch:
                 fleet.terminate(batch)
         asked.update(node.id for node in new)
-        time.sleep(fleet.poll_seconds)
+        time.sleep(fleet.poll_seconds / 4 if nodes and turn <= _QUICK_TURNS else fleet.poll_seconds)
