@@ -1,5 +1,6 @@
 """One life of the tokenize cluster, cut to two workers. The tests run in order and share it."""
 
+import base64
 import json
 import socket
 from types import SimpleNamespace
@@ -7,14 +8,15 @@ from types import SimpleNamespace
 import pytest
 
 from tests.rig.aws_cloud import error, tags
+from tests.rig.hosts import LAUNCHER
 from tests.rig.iam import ACCOUNT, Check, checks_for, denied
 from tests.rig.project import eventually
 
 pytestmark = pytest.mark.aws
 
 
-def workers(count):
-    return {"workers": {"shuffle": {"min": count, "max": count}}, "launch_timeout": "5m"}
+def workers(count, **more):
+    return {"workers": {"shuffle": {"min": count, "max": count}, **more}, "launch_timeout": "5m"}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +52,13 @@ def test_a_job_runs_on_both_workers(aws, stack):
     instances = {each.id: tags(each)["ray-node-type"] for each in aws.instances(stack.name)}
     assert [instances.pop(host) for host in hosts] == ["worker", "worker"]
     assert list(instances.values()) == ["head"]
+
+
+def test_the_workers_booted_beside_the_head_and_none_was_launched_twice(aws, stack):
+    launches = [call for call in aws.calls[stack.first_call :] if call.action == "RunInstances"]
+    (call,) = [call for call in launches if "worker" in call.parameters.values()]
+    assert (call.source, call.parameters["MaxCount"], launches[-1]) == (LAUNCHER, "2", call)
+    assert base64.b64decode(call.parameters["UserData"]).startswith(b"#!/bin/sh")
 
 
 def test_the_workers_tokenize_from_s3_to_s3(aws, stack):
@@ -90,11 +99,11 @@ def test_another_machine_sees_no_change_though_a_newer_image_is_out(aws, stack):
     stack.runner.pulumi("up", "--yes", "--expect-no-changes")
 
 
-def test_another_machine_changes_the_count_and_running_work_survives(aws, stack):
+def test_another_machine_changes_the_count_adds_a_group_and_running_work_survives(aws, stack):
     work = stack.runner.start_work("shuffle")
-    stack.runner.configure(overrides=workers(1))
+    stack.runner.configure(overrides=workers(1, small={"machine": "m6i.large", "min": 1, "max": 1}))
     stack.runner.up()
-    eventually(lambda: len(aws.instances(stack.name)) == 2)
+    eventually(lambda: len(aws.instances(stack.name)) == 3)
     assert stack.runner.work() == work
 
 

@@ -63,17 +63,17 @@ def nodes(aws, kind):
 
 def refusing_workers(code, message, only=lambda call: True):
     def fault(call):
-        return (
-            error(code, message) if call.action == "RunInstances" and call.source != LAUNCHER and only(call) else None
-        )
+        for_workers = call.action == "RunInstances" and "worker" in call.parameters.values()
+        return error(code, message) if for_workers and only(call) else None
 
     return fault
 
 
-def test_head_set_up_fails_and_destroy_removes_the_head(aws, project):
+def test_head_set_up_fails_so_its_worker_goes_and_destroy_removes_the_head(aws, project):
     output = change(project, head={"setup": "echo no licence; exit 3"}).up(fails=True)
     assert "group head: the setup command `echo no licence; exit 3` exited with 3: no licence" in output
-    assert "Still running and billing: 1 x head" in output
+    assert "Still running and billing: 1 x head. " in output
+    assert [tags(each)["ray-node-type"] for each in aws.instances(NAME, ["terminated"])] == ["worker"]
     assert f"Log: {project.home}/.rayform/{NAME}/launch.log" in output
     project.destroy_nodes()
     assert aws.instances(NAME) == []
@@ -81,11 +81,11 @@ def test_head_set_up_fails_and_destroy_removes_the_head(aws, project):
 
 def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, project):
     up = change(project).start_up()
-    eventually(lambda: nodes(aws, "head"))
+    eventually(lambda: nodes(aws, "worker"))
     engine = psutil.Process(up.pid)
     plugins = engine.children()
     arguments = {each: each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])}
-    launcher = [each for each, words in arguments.items() if {"rayform.launch", "ray.scripts.scripts"} & set(words)]
+    launcher = [each for each, words in arguments.items() if {"rayform.launch", "rayform.launch.ray_main"} & set(words)]
     for process in [engine, *plugins]:
         process.kill()
     up.communicate()

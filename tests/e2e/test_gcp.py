@@ -17,7 +17,11 @@ ANOTHER_RAY = {"usr/local/bin/ray": "#!/bin/sh\necho ray, version 2.9.0\n"}
 def stack(gcp, gcp_project):
     gcp.files = lambda instance: ANOTHER_RAY
     before = gcp.inventory()
-    overrides = {"workers": {"t4": {"min": 2}}, "buckets": {"write": ["results/run-7"]}, "launch_timeout": "5m"}
+    overrides = {
+        "workers": {"t4": {"min": 2, "max": 3}},
+        "buckets": {"write": ["results/run-7"]},
+        "launch_timeout": "5m",
+    }
     project = gcp_project("gcp", "ray_configs/gcp-gpu.yaml", overrides)
     project.up()
     outputs = project.outputs()
@@ -34,6 +38,12 @@ def test_both_gpu_workers_have_their_packages_and_the_launchers_ray(stack):
         result = on_each_worker(facts), ray.cluster_resources()["GPU"]
     """)
     assert facts == [[["21.0.0", launcher_ray_version()]] * 2, 2]
+
+
+def test_the_head_launches_only_the_worker_that_is_beyond_the_minimum(gcp, stack):
+    stack.project.python_on_head("result = bool(ray.get(ray.util.placement_group([{'GPU': 1}] * 3).ready()))")
+    inserts = [call.account for call in gcp.calls if call.action == "compute.instances.insert"]
+    assert inserts == [DEPLOYER] * 3 + [stack.outputs["head_service_account"]]
 
 
 def test_another_machine_sees_no_change_though_a_newer_image_is_out(gcp, stack, tmp_path):
@@ -72,9 +82,10 @@ def test_a_changed_group_is_replaced_under_a_running_head(gcp, stack):
 
 
 def test_credentials_for_another_project_are_refused(gcp, stack):
+    before = len(gcp.instances(stack.name))
     output = stack.project.destroy(fails=True, GOOGLE_OAUTH_ACCESS_TOKEN="stranger")
     assert "could not list the nodes in the GCP project my-project" in output
-    assert len(gcp.instances(stack.name)) == 3
+    assert len(gcp.instances(stack.name)) == before > 0
     gcp.rejected.clear()
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.e2e.test_containers import AWKWARD
 from tests.rig.aws_cloud import error, tags
+from tests.rig.hosts import LAUNCHER
 from tests.rig.iam import checks_for, denied
 
 pytestmark = [pytest.mark.aws, pytest.mark.extended]
@@ -90,7 +91,9 @@ def test_workers_launched_together_all_have_everything(project, hosts):
 
 
 def test_machines_are_tried_in_order_with_on_demand_last(aws, project):
-    launches = [call for call in aws.calls[project.first_call :] if call.action == "RunInstances"][1:]
+    launches = [
+        call for call in aws.calls[project.first_call :] if call.action == "RunInstances" and call.source != LAUNCHER
+    ]
     tried = [
         (call.parameters["InstanceType"], "InstanceMarketOptions.MarketType" in call.parameters) for call in launches
     ]

@@ -49,7 +49,7 @@ def test_a_preempted_node_is_deleted():
 def test_local_ssds_become_the_scratch_folder():
     node_type = worker(local_ssds=2)
     assert [disk["type"] for disk in node_type["node_config"]["disks"]] == ["PERSISTENT", "SCRATCH", "SCRATCH"]
-    assert node_type["initialization_commands"][1].endswith("/scratch 'nvme_card[0-9]*'")
+    assert node_type["initialization_commands"][0].endswith("/scratch 'nvme_card[0-9]*'")
 
 
 def test_a_new_arm_machine_gets_its_image_and_disk_type():

@@ -1,7 +1,9 @@
-"""The head's supervisor relies on these. They fail when Ray changes them."""
+"""The launcher and the head's supervisor rely on these. They fail when Ray changes them."""
 
 import inspect
 
+from ray.autoscaler._private import updater
+from ray.autoscaler._private.aws import node_provider as aws_provider
 from ray.autoscaler.v2.instance_manager import node_provider
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
 from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
@@ -27,3 +29,8 @@ def test_a_restarted_autoscaler_numbers_its_reports_from_its_storage():
     storage = InMemoryStorage()
     storage._version = 41
     assert storage.update("table", "key", "value").version == 42
+
+
+def test_the_waits_that_the_launcher_shortens():
+    assert "time.sleep(READY_CHECK_INTERVAL)" in inspect.getsource(updater.NodeUpdater.wait_ready)
+    assert "time.sleep(TAG_BATCH_DELAY)" in inspect.getsource(aws_provider.AWSNodeProvider.set_node_tags)

@@ -59,6 +59,9 @@ class Ec2Fleet(SshFleet):
     def tools(self) -> Mapping[str, str]:
         return tools(through_ssm="ssh_proxy_command" in self._auth)
 
+    def run_at_boot(self, node_config: Mapping[str, Any], script: str) -> dict[str, Any] | None:
+        return None if "UserData" in node_config else {"UserData": script}
+
     def nodes(self) -> list[Node]:
         self._renew()
         filters: Any = [

@@ -60,6 +60,12 @@ class GceFleet(SshFleet):
     def tools(self) -> Mapping[str, str]:
         return tools(through_iap="ssh_proxy_command" in self._auth)
 
+    def run_at_boot(self, node_config: Mapping[str, Any], script: str) -> dict[str, Any] | None:
+        items = node_config["metadata"]["items"]
+        if any(item["key"].startswith("startup-script") for item in items):
+            return None
+        return {"metadata": {"items": [*items, {"key": "startup-script", "value": script}]}}
+
     def _listing(self) -> Iterator[dict[str, Any]]:
         query = {"filter": f"labels.ray-cluster-name = {self._request.cluster}"}
         while True:

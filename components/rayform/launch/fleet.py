@@ -7,6 +7,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class Fleet(ABC):
             timeout=timeout,
             start_new_session=True,
         )
+
+    def run_at_boot(self, node_config: Mapping[str, Any], script: str) -> dict[str, Any] | None:
+        """What to lay over a node_config so that the node runs the script. None if the user's own has that place."""
+        return None
 
     def dashboard_port(self, head: Node) -> int:
         return 8265

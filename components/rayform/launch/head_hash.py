@@ -8,6 +8,6 @@ from ray.autoscaler._private.util import hash_launch_conf
 from ray.autoscaler.sdk import bootstrap_config
 
 if __name__ == "__main__":
-    config = bootstrap_config(yaml.safe_load(Path(sys.argv[1]).read_text()), no_config_cache=True)
+    config = bootstrap_config(yaml.safe_load(Path(sys.argv[1]).read_text()))
     head = config.get("head_node", {}) | config["available_node_types"][config["head_node_type"]]["node_config"]
     print(f"HASH {hash_launch_conf(head, config['auth'])}")

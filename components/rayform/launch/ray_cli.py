@@ -1,10 +1,12 @@
 """Runs Ray's own CLI on a workspace's config, with a time limit and a log."""
 
+import json
 import re
 import subprocess
 import sys
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet
@@ -26,9 +28,13 @@ class Outcome:
         return "\n".join(f"  | {line}" for line in kept[-lines:])
 
 
-def run_ray(workspace: Workspace, fleet: Fleet, command: str, *options: str, timeout: float) -> Outcome:
-    arguments = [command, str(workspace.config), "--yes", "--log-style=pretty", "--log-color=false", *options]
-    return _run_module(workspace, fleet, ["ray.scripts.scripts", *arguments], timeout)
+def run_ray_up(
+    workspace: Workspace, fleet: Fleet, *options: str, early_workers: dict[str, Any], timeout: float
+) -> Outcome:
+    plan = workspace.temp / "early-workers.json"
+    plan.write_text(json.dumps(early_workers))
+    arguments = ["up", str(workspace.config), "--yes", "--log-style=pretty", "--log-color=false", *options]
+    return _run_module(workspace, fleet, ["rayform.launch.ray_main", str(plan), *arguments], timeout)
 
 
 def head_hash(workspace: Workspace, fleet: Fleet) -> str:

@@ -2,20 +2,23 @@
 
 import re
 import time
+from typing import Any
 
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet
 from rayform.launch.progress import say
-from rayform.launch.ray_cli import run_ray
+from rayform.launch.ray_cli import run_ray_up
 from rayform.launch.workspace import Workspace
 
 _PAUSES = (2, 4, 8, 16, 30, 60)
 
 
-def ray_up(workspace: Workspace, fleet: Fleet, deadline: float, *options: str) -> None:
+def ray_up(workspace: Workspace, fleet: Fleet, deadline: float, *options: str, early_workers: dict[str, Any]) -> None:
     pauses = iter(_PAUSES)
     while True:
-        outcome = run_ray(workspace, fleet, "up", "--no-config-cache", *options, timeout=deadline - time.monotonic())
+        outcome = run_ray_up(
+            workspace, fleet, *options, early_workers=early_workers, timeout=deadline - time.monotonic()
+        )
         if outcome.status == 0:
             return
         if outcome.status is None:

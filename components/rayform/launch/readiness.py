@@ -9,6 +9,7 @@ from rayform.launch.progress import say
 from rayform.launch.status import HeadUnreachableError, Status, read_status, run_on_head
 
 AUTOSCALER_LOG = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs/monitor'
+_WAIT_SECONDS = 30
 
 
 def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = ()) -> Status:
@@ -19,7 +20,7 @@ def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = 
         if not head:
             raise LaunchError("the head was terminated before the workers had joined")
         try:
-            status = read_status(fleet, head, f"--wait={max(0, min(5, deadline - time.monotonic())):.1f}")
+            status = read_status(fleet, head, f"--wait={max(0, min(_WAIT_SECONDS, deadline - time.monotonic())):.1f}")
         except HeadUnreachableError:
             if time.monotonic() >= deadline:
                 raise

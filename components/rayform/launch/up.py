@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from typing import Any
 
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
@@ -77,8 +78,24 @@ def _build(request: Request, fleet: Fleet, workspace: Workspace, head_tags: dict
         say("Removing the old nodes")
         sweep(fleet)
     say(f"Starting the head of {request.cluster} (log: {workspace.log})")
-    ray_up(workspace, fleet, deadline)
+    try:
+        ray_up(workspace, fleet, deadline, early_workers=_early_workers(request, fleet, workspace))
+    except LaunchError:
+        # The head stays, to be looked at. Workers that wait for it would only bill.
+        sweep(fleet, lambda node: not node.is_head)
+        raise
+    say("The head is up")
     fleet.tag([node for node in fleet.nodes() if node.is_head and node.running], head_tags)
+
+
+def _early_workers(request: Request, fleet: Fleet, workspace: Workspace) -> dict[str, Any]:
+    """Only nodes that can be told to power off should this launch be killed and their head never come."""
+    watch = (workspace.node / "unclaimed-watch.sh").read_text()
+    return {
+        name: addition
+        for name, node_type in request.config["available_node_types"].items()
+        if node_type["min_workers"] and (addition := fleet.run_at_boot(node_type["node_config"], watch))
+    }
 
 
 def _update(
@@ -98,7 +115,7 @@ def _update(
     fleet.tag([head], {"ray-launch-config": head_hash(workspace, fleet), "ray-runtime-config": "stale"})
     run_script(fleet, head, "autoscaler.py hold")
     try:
-        ray_up(workspace, fleet, deadline, "--no-restart")
+        ray_up(workspace, fleet, deadline, "--no-restart", early_workers={})
     except LaunchError:
         run_script(fleet, head, "autoscaler.py undo")
         raise

@@ -29,7 +29,7 @@ class Workspace:
             # ssh takes ~ from the password file, not from HOME, and the two differ in many CI containers.
             config["auth"]["ssh_private_key"] = str(self.root / "ssh_key")
         self.config.write_text(config_to_yaml(config))
-        # Ray caches resolved configs in the temp folder for ever, and `ray down` cannot be told not to.
+        # Ray caches resolved configs in the temp folder for ever. We want that for one launch only.
         for folder in (self.temp, self.node):
             shutil.rmtree(folder, ignore_errors=True)
         self.temp.mkdir()
@@ -45,7 +45,7 @@ class Workspace:
                 self._write_secret(self.root / name, text)
 
     def pack(self, request: Request) -> None:
-        """Adds the project's files, which `ray up` needs and `ray down` does not."""
+        """Adds the project's files, which only `ray up` needs."""
         try:
             Project(Path.cwd()).pack(request.metadata, self.node)
         except ValueError as error:

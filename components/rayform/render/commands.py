@@ -58,7 +58,8 @@ class Commands:
         if software.image:
             helper = self.target.credential_helper(software.image)
             commands.append(script("docker.sh", software.image, str(machine.gpus), *helper, folder=folder))
-        return commands
+        # As one, since Ray opens a new ssh connection for each.
+        return [" &&\n".join(commands)]
 
     def setup(self, node_type: NodeType) -> list[str]:
         """Where Ray will run."""

@@ -7,10 +7,16 @@ from typing import Any
 
 import ray_state
 
+_TROUBLED_WAIT_SECONDS = 3
+
 
 def _minimum_reached(cluster: dict[str, Any], groups: dict[str, Any]) -> bool:
     types = [node["node_type"] for node in cluster["nodes"]]
     return all(sum(map(types.count, group["node_types"])) >= group["min"] for group in groups.values())
+
+
+def _troubles() -> dict[str, Any]:
+    return dict(json.loads(ray_state.TROUBLES.read_text())) if ray_state.TROUBLES.exists() else {}
 
 
 def status(wait: float, with_work: bool) -> dict[str, Any]:
@@ -19,15 +25,17 @@ def status(wait: float, with_work: bool) -> dict[str, Any]:
     groups = own["groups"]
     if not ray_state.gcs_process():
         return own | {"ray_running": False}
-    gcs, deadline = ray_state.connect(), time.monotonic() + wait
+    gcs, started = ray_state.connect(), time.monotonic()
     while True:
-        cluster = ray_state.cluster(gcs)
-        if time.monotonic() >= deadline or (cluster["autoscaler_reported"] and _minimum_reached(cluster, groups)):
+        cluster, waited = ray_state.cluster(gcs), time.monotonic() - started
+        if waited >= wait or (cluster["autoscaler_reported"] and _minimum_reached(cluster, groups)):
+            break
+        if waited >= _TROUBLED_WAIT_SECONDS and _troubles():
             break
         time.sleep(0.25)
     head_ip = next((node["ip"] for node in cluster["nodes"] if node["node_type"] == "head"), "")
     return cluster | {
-        "troubles": json.loads(ray_state.TROUBLES.read_text()) if ray_state.TROUBLES.exists() else {},
+        "troubles": _troubles(),
         **own,
         "ray_running": True,
         "autoscaler_running": ray_state.autoscaler_process() is not None,

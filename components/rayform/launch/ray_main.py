@@ -1,0 +1,53 @@
+"""With the arguments PLAN ARGUMENT..., runs Ray's CLI with shorter waits, and boots workers beside the head.
+
+They are launched once the head has been, so they cannot take its quota, and before it is set up, so its autoscaler
+finds them and launches no second set.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from ray.autoscaler._private import updater
+from ray.autoscaler._private.event_system import CreateClusterEvent
+from ray.autoscaler._private.providers import _get_node_provider
+from ray.autoscaler._private.util import hash_launch_conf
+from ray.autoscaler.sdk import bootstrap_config, register_callback_handler
+from ray.scripts.scripts import main
+
+
+def on_head_acquired(config: dict[str, Any], plan: dict[str, dict[str, Any]]) -> None:
+    provider = _get_node_provider(config["provider"], config["cluster_name"])
+    # Both waits spare the cloud's API when many nodes are set up at once. Here there is one.
+    updater.READY_CHECK_INTERVAL = 1
+    vars(sys.modules[type(provider).__module__])["TAG_BATCH_DELAY"] = 0
+    launch_workers(provider, config, plan)
+
+
+def launch_workers(provider: Any, config: dict[str, Any], additions: dict[str, dict[str, Any]]) -> None:
+    """`additions` has, for each node type to launch, what to lay over its node_config."""
+    for name, addition in additions.items():
+        node_type = config["available_node_types"][name]
+        kind = {"ray-node-type": "worker", "ray-user-node-type": name}
+        tags = kind | {
+            "ray-node-name": f"ray-{config['cluster_name']}-worker",
+            "ray-node-status": "uninitialized",
+            "ray-launch-config": hash_launch_conf(node_type["node_config"], config["auth"]),
+        }
+        try:
+            if (count := node_type["min_workers"] - len(provider.non_terminated_nodes(kind))) > 0:
+                provider.create_node(node_type["node_config"] | addition, tags, count)
+        except Exception as error:
+            # The autoscaler tries again, with the group's other machines too, and its refusals are explained.
+            print(f"Leaving {name} to the autoscaler: {type(error).__name__}")
+
+
+if __name__ == "__main__":
+    plan = json.loads(Path(sys.argv.pop(1)).read_text())
+    given: dict[str, Any] = {}
+    register_callback_handler(CreateClusterEvent.up_started, lambda event: given.update(event["cluster_config"]))
+    register_callback_handler(
+        CreateClusterEvent.head_node_acquired, lambda _: on_head_acquired(bootstrap_config(given), plan)
+    )
+    main()
