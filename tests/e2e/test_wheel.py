@@ -14,7 +14,7 @@ from tests.rig.project import Project
 pytestmark = [pytest.mark.local, pytest.mark.extended]
 
 
-def test_a_project_from_the_wheels_init_comes_up_and_runs_a_job(tmp_path):
+def test_the_wheel_runs_the_demo_and_a_project_from_its_init_comes_up_and_runs_a_job(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True
     )
@@ -27,6 +27,7 @@ def test_a_project_from_the_wheels_init_comes_up_and_runs_a_job(tmp_path):
     (venv / "bin/ray").symlink_to(Path(sys.prefix, "bin/ray"))
 
     project = Project(tmp_path, tmp_path / "state", "dev", {"PATH": f"{venv}/bin:{sys.prefix}/bin:/usr/bin:/bin"})
+    assert "Nodes left: 0" in project.run("rayform", "demo")
     project.run("rayform", "init", tmp_path / "new")
     project.folder = tmp_path / "new"
     assert (project.folder / "requirements.txt").read_text().startswith(f"rayform @ {wheel.as_uri()}\n")

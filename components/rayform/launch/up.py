@@ -81,8 +81,8 @@ def _build(request: Request, fleet: Fleet, workspace: Workspace, head_tags: dict
     try:
         ray_up(workspace, fleet, deadline, early_workers=_early_workers(request, fleet, workspace))
     except LaunchError:
-        # The head stays, to be looked at. Workers that wait for it would only bill.
-        sweep(fleet, lambda node: not node.is_head)
+        # The head stays, to be looked at. The workers that we launched beside it would only bill.
+        sweep(fleet, lambda node: not node.is_head and "ray-launch-request" not in node.tags)
         raise
     say("The head is up")
     fleet.tag([node for node in fleet.nodes() if node.is_head and node.running], head_tags)
