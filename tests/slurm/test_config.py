@@ -56,6 +56,10 @@ def test_the_edf_is_toml_whose_variables_expand_on_the_cluster():
     assert edf["annotations"] == {"com": {"hooks": {"a": 'x"$$y'}}}
 
 
+def test_a_bare_tilde_expands_on_both_sides_of_a_mount():
+    assert for_edf("~:~:ro") == "${HOME}:${HOME}:ro"
+
+
 @given(st.lists(st.sampled_from([*" '\"`\\;*!é", "$(id)", "$ ", "a"])).map("".join))
 def test_in_a_path_only_variables_expand(text):
     printed = subprocess.check_output(["bash", "-c", f"printf %s {for_shell('$A/' + text)}"], env={"A": "a b"})
@@ -85,6 +89,7 @@ def test_directives():
         ({"slurm": {"sbatch": "--comment=a"}}, "--comment is rayform's to set"),
         ({"slurm": {"sbatch": "--a\nrm x"}}, "must be one line"),
         ({"slurm": {"folder": "jobs"}}, "is not a full path"),
+        ({"slurm": {"venv": "~/my env"}}, "a path without spaces"),
         ({"slurm": {"temp_folder": "/a/very/long/folder"}}, "up to 15 characters"),
         ({"slurm": {"container": {"engine": "docker", "image": "a"}}}, "must be 'cscs', 'pyxis' or 'apptainer'"),
         ({"software": {"pip": "numpy"}}, "set slurm.venv"),
