@@ -59,6 +59,7 @@ class AwsCloud:
         self._booting = set()
         self._instance_types = {}
         self._placement_groups = {}
+        self._answered = {}
         self.url = serve(self.answer)
         self.environment = {
             "AWS_ENDPOINT_URL": self.url,
@@ -105,6 +106,17 @@ class AwsCloud:
         for fault in list(self.faults):
             if answer := fault(call):
                 return answer
+        invocation = request.headers.get("amz-sdk-invocation-id")
+        if not invocation or call.action.startswith("Describe"):
+            return self._carry_out(request, call)
+        # On a busy machine Go's SDK can drop an answer and ask again. That must not create anything twice.
+        with self._lock:
+            if invocation not in self._answered:
+                self._answered[invocation] = self._carry_out(request, call)
+            return self._answered[invocation]
+
+    def _carry_out(self, request, call):
+        body, parameters = request.get_data(), call.parameters
         if "PlacementGroup" in call.action:
             return self._placement_group(call)
         if call.action == "RunInstances":
