@@ -31,7 +31,6 @@ def write_workspace(stack: str | None) -> Workspace:
     request, secrets = _stored_inputs(state)
     workspace = Workspace(request.cluster)
     workspace.write(request, secrets)
-    workspace.pack(request)
     return workspace
 
 

@@ -23,9 +23,7 @@ def claim(request: Request, secrets: Secrets) -> str:
 def revise(request: Request, secrets: Secrets) -> str:
     """Returns a new revision. As an input of `up`, it makes `up` run even when a failed change is undone."""
     if not request.launch:
-        workspace = Workspace(request.cluster)
-        workspace.write(request, secrets)
-        workspace.pack(request)
+        Workspace(request.cluster).write(request, secrets)
     return uuid.uuid4().hex
 
 

@@ -28,7 +28,6 @@ def up(request: Request, secrets: Secrets, launch_id: str) -> str:
     _check_this_machine(request, fleet)
     workspace = Workspace(request.cluster)
     workspace.write(request, secrets)
-    workspace.pack(request)
     head_tags = request.fingerprint.to_tags() | {LAUNCH_TAG: launch_id}
     try:
         head = fleet.head()

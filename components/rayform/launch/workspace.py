@@ -37,19 +37,16 @@ class Workspace:
             shutil.copytree(scripts, self.node, ignore=shutil.ignore_patterns("__pycache__"))
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
         self._write_secret(self.node / "secrets.sh", exports)
+        try:
+            Project(Path.cwd()).pack(request.metadata, self.node)
+        except ValueError as error:
+            raise LaunchError(str(error)) from None
 
     def write_secrets(self, secrets: Secrets) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, text in [("auth_token", secrets.auth_token), ("ssh_key", secrets.ssh_private_key)]:
             if text:
                 self._write_secret(self.root / name, text)
-
-    def pack(self, request: Request) -> None:
-        """Adds the project's files, which only `ray up` needs."""
-        try:
-            Project(Path.cwd()).pack(request.metadata, self.node)
-        except ValueError as error:
-            raise LaunchError(str(error)) from None
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
