@@ -232,7 +232,10 @@ def section(file: RayFile, ledger: Ledger) -> dict[str, Any]:
                 tags[tag["Key"].text] = tag["Value"].text
         ledger.take(config["TagSpecifications"])
     zones = file.provider["availability_zone"]
-    ledger.drop(zones, "the subnets say where nodes go") if subnets else ledger.take(zones)
+    if subnets:
+        ledger.drop(zones, "the subnets say where nodes go")
+    else:
+        ledger.take(zones)
     return {
         "region": ledger.take(file.provider["region"]) or "<region>",
         "zones": [] if subnets else _zones(file),
@@ -260,9 +263,10 @@ def group(node_type: NodeType, ledger: Ledger) -> tuple[dict[str, Any], Machine 
         settings["disk_gb"] = ledger.take(root["Ebs"]["VolumeSize"])
         ledger.take(root["DeviceName"])
         for key, usual in {"VolumeType": "gp3", "Encrypted": True, "DeleteOnTermination": True}.items():
-            ledger.take(root["Ebs"][key]) if root["Ebs"][key].value == usual else ledger.drop(
-                root["Ebs"][key], "the root disk is encrypted gp3, and goes with the node"
-            )
+            if root["Ebs"][key].value == usual:
+                ledger.take(root["Ebs"][key])
+            else:
+                ledger.drop(root["Ebs"][key], "the root disk is encrypted gp3, and goes with the node")
     elif root:
         more.insert(0, root)
     if (

@@ -187,9 +187,10 @@ def section(file: RayFile, ledger: Ledger) -> dict[str, Any]:
             differs = (
                 identity.setdefault("head_account" if each.is_head else "worker_account", account.text) != account.text
             )
-            ledger.drop(each.config["serviceAccounts"], "all workers share one account") if differs else ledger.take(
-                each.config["serviceAccounts"]
-            )
+            if differs:
+                ledger.drop(each.config["serviceAccounts"], "all workers share one account")
+            else:
+                ledger.take(each.config["serviceAccounts"])
         if subnet := interface["subnetwork"].text:
             region = str(settings["zone"]).rpartition("-")[0]
             path = (
@@ -198,9 +199,10 @@ def section(file: RayFile, ledger: Ledger) -> dict[str, Any]:
                 else f"projects/{project}/regions/{region}/subnetworks/{subnet.rpartition('/')[2]}"
             )
             differs = network.setdefault("subnet", path) != path
-            ledger.drop(interface["subnetwork"], "all nodes share one subnet") if differs else ledger.take(
-                interface["subnetwork"]
-            )
+            if differs:
+                ledger.drop(interface["subnetwork"], "all nodes share one subnet")
+            else:
+                ledger.take(interface["subnetwork"])
             network["private"] = not ledger.take(interface["accessConfigs"]) or None
         labels |= {part.name: ledger.take(part) for part in each.config["labels"].children()}
     return settings | {"network": network, "identity": identity, "labels": labels}

@@ -76,7 +76,10 @@ class _Importer:
         ledger.take(file.provider["type"])
         for path, why in _NOT_NEEDED.items():
             part = root[path[0]] if len(path) == 1 else root[path[0]][path[1]]
-            ledger.drop(part, why) if part or path[0] == "provider" else ledger.take(part)
+            if part or path[0] == "provider":
+                ledger.drop(part, why)
+            else:
+                ledger.take(part)
         name = _name(root["cluster_name"].text, "ray")
         if name != ledger.take(root["cluster_name"]):
             ledger.remark(root["cluster_name"], f"became {name}")
@@ -159,9 +162,10 @@ class _Importer:
                 ledger.remark(entry["max_workers"], f"became {most}, the limit of the whole cluster")
             group |= {"min": node_type.minimum or None, "max": max(most, node_type.minimum)}
         for count in (entry["min_workers"], entry["max_workers"]):
-            ledger.take(count) if count.is_whole_number else ledger.drop(
-                count, "it is not a number; set it in the spec"
-            )
+            if count.is_whole_number:
+                ledger.take(count)
+            else:
+                ledger.drop(count, "it is not a number; set it in the spec")
         own = {name: amount for name, amount in resources.items() if implied.get(name) != amount}
         return group | {"resources": own, "labels": ledger.take(entry["labels"])}
 
@@ -215,9 +219,10 @@ class _Importer:
         ]
         ledger.take(root["rsync_exclude"])
         for each in root["rsync_filter"].children():
-            ledger.take(each) if each.text == ".gitignore" else ledger.drop(
-                each, "only .gitignore is read; use exclude"
-            )
+            if each.text == ".gitignore":
+                ledger.take(each)
+            else:
+                ledger.drop(each, "only .gitignore is read; use exclude")
         honours_gitignore = ".gitignore" in [each.text for each in root["rsync_filter"].children()]
         files: Settings = {}
         for mount in root["file_mounts"].children():
