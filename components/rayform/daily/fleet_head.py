@@ -3,7 +3,7 @@
 from rayform.daily.head import USUAL_PORTS, Call, GroupSize, Head, Health
 from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet
-from rayform.launch.readiness import troubles
+from rayform.launch.readiness import RAY_LOGS, troubles
 from rayform.launch.request import Request
 from rayform.launch.ssh import SshFleet
 from rayform.launch.status import Status, read_status
@@ -11,7 +11,7 @@ from rayform.render.names import NODE_ENVIRONMENT
 
 
 class FleetHead(Head):
-    logs = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs'
+    logs = RAY_LOGS
     main_log = "monitor.log"
 
     def __init__(self, request: Request, fleet: Fleet, token: str) -> None:

@@ -19,10 +19,9 @@ from rayform.spec import ClusterSpec
 def examine(spec: ClusterSpec, provider: Mapping[str, Any]) -> Iterator[Verdict]:
     gcp = settings(spec)
     yield from of_tools(tools(through_iap=not gcp.ssh_from))
-    region = gcp.zone.rpartition("-")[0]
     try:
         session = AuthorizedSession(credentials.load(dict(provider)))
-        url = f"https://compute.googleapis.com/compute/v1/projects/{gcp.project}/regions/{region}"
+        url = f"https://compute.googleapis.com/compute/v1/projects/{gcp.project}/regions/{gcp.region}"
         answer = session.get(url, timeout=60)
         answer.raise_for_status()
     except (GoogleAuthError, RequestException) as error:

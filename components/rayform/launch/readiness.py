@@ -8,7 +8,7 @@ from rayform.launch.fleet import Fleet
 from rayform.launch.progress import say
 from rayform.launch.status import HeadUnreachableError, Status, read_status, run_on_head
 
-AUTOSCALER_LOG = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs/monitor'
+RAY_LOGS = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs'
 _WAIT_SECONDS = 30
 
 
@@ -33,7 +33,7 @@ def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = 
         if not waited:
             time.sleep(fleet.poll_seconds)
         if not status.autoscaler_running:
-            log = run_on_head(fleet, head, f"tail -q -n 15 {AUTOSCALER_LOG}.log {AUTOSCALER_LOG}.err || true")
+            log = run_on_head(fleet, head, f"tail -q -n 15 {RAY_LOGS}/monitor.log {RAY_LOGS}/monitor.err || true")
             raise LaunchError(f"Ray's autoscaler is not running on the head. Its log ends:\n{log}")
         cause = hopeless(status, fleet) or (time.monotonic() >= deadline and "launch_timeout passed")
         if cause:

@@ -51,6 +51,12 @@ def each_command(file: RayFile) -> Iterator[Finding]:
         yield from _packages(part, [word for words in chain for word in pip_arguments(words) or []])
 
 
+def _another_ray(part: Part, launcher: str) -> Finding:
+    return warning(
+        part.key, f"the launcher here has Ray {launcher}, and the autoscaler may not read its config", "use one version"
+    )
+
+
 def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
     launcher = launcher_ray_version()
     for word in arguments:
@@ -62,11 +68,7 @@ def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
                 f"pin ray=={launcher}",
             )
         elif pinned and pinned[2] != launcher:
-            yield warning(
-                part.key,
-                f"the launcher here has Ray {launcher}, and the autoscaler may not read its config",
-                "use one version",
-            )
+            yield _another_ray(part, launcher)
         elif word.startswith(("google-api-python-client==1.", "boto3==1.4.", "boto3==1.10.")):
             yield warning(
                 part.key, "this cloud client is many years old, and the autoscaler depends on it", "drop the pin"
@@ -153,11 +155,7 @@ def images(file: RayFile) -> Iterator[Finding]:
         elif "@" not in part.text and (not tag or tag.startswith(("latest", "nightly"))):
             yield warning(part.key, "the tag floats, so a later worker can get another Ray or Python", "name a version")
         elif version and version[0] != launcher:
-            yield warning(
-                part.key,
-                f"the launcher here has Ray {launcher}, and the autoscaler may not read its config",
-                "use one version",
-            )
+            yield _another_ray(part, launcher)
     if len(versions) > 1:
         yield error(
             named[-1].key,

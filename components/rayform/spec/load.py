@@ -63,13 +63,16 @@ class Document:
 
     def line(self, key: Key) -> int | None:
         """Of the key, or of the nearest one above it that is written."""
-        return next((self.lines[key[:size]] for size in range(len(key), 0, -1) if key[:size] in self.lines), None)
+        return self.lines[written] if (written := self._nearest_written(key)) else None
 
     def error(self, problems: Iterable[Problem]) -> SpecError:
         return SpecError(replace(problem, place=self._place(problem.key)) for problem in problems)
 
+    def _nearest_written(self, key: Key) -> Key:
+        return next((key[:size] for size in range(len(key), 0, -1) if key[:size] in self.lines), ())
+
     def _place(self, key: Key) -> str:
-        written = next((key[:size] for size in range(len(key), 0, -1) if key[:size] in self.lines), ())
+        written = self._nearest_written(key)
         value: Any = self.overrides
         for depth, part in enumerate(key, start=1):
             if part not in value:
