@@ -25,6 +25,14 @@ def test_a_new_project_passes_check_and_its_schema(target, tmp_path, monkeypatch
     jsonschema.validate(yaml.safe_load(spec.read_text()), json.loads(spec.with_suffix(".schema.json").read_text()))
 
 
+def test_a_new_gcp_project_fails_check_on_its_placeholder_in_json_too(tmp_path):
+    rayform("init", tmp_path, "--target", "gcp")
+    result = rayform("check", tmp_path / "cluster.yaml", "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["errors"]) == (1, 1)
+    assert [(each["key"], each["line"]) for each in report["findings"]] == [("gcp.project", 3)]
+
+
 def test_a_project_from_a_ray_file_gets_its_region(tmp_path):
     assert rayform("init", tmp_path, "--from", REPOSITORY / "tests/migrate/aws.yaml").exit_code == 0
     assert yaml.safe_load((tmp_path / "Pulumi.dev.yaml").read_text())["config"]["aws:region"] == "us-east-2"

@@ -70,6 +70,52 @@ def test_a_fault_is_an_error_with_its_key_and_a_mend(old, new, key, saved):
     assert any(key in each.key and each.line > 1 and each.mend for each in found), found
 
 
+SETUP, AMI = "mkdir -p ~/pages", "ImageId: ami-0123456789abcdef0"
+PROFILE, SPOT = "      IamInstanceProfile: {Name: crawlers}\n", "      InstanceMarketOptions: {MarketType: spot}\n"
+OPEN = "security_group: {IpPermissions: [{IpRanges: [{CidrIp: 0.0.0.0/0}]}]}, region:"
+NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluster-name, Value: a}]}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "severity", "consequence"),
+    [
+        (SOUND, "region:", "zone: a, region:", "warning", "Ray ignores a key"),
+        (SOUND, "region:", "disable_launch_config_check: false, region:", "error", "replaces every worker"),
+        (SOUND, "region:", OPEN, "error", "opens a port to the internet"),
+        (SOUND, "nodes: false", "nodes: true", "warning", "disks bill for ever"),
+        (SOUND, AMI, f"{AMI}\n      MinCount: 2", "warning", "Ray overwrites it"),
+        (SOUND, AMI, f"{AMI}\n      {NAME_TAG}", "error", "which are then left running"),
+        (SOUND, "c6i.2xlarge", "c6i.2xlarg", "error", "EC2 does not list this type"),
+        (SOUND, PROFILE, "", "warning", "have no identity"),
+        (SOUND.replace(SPOT, SPOT + PROFILE), "crawlers", "ray-autoscaler-v1", "error", "lacks iam:PassRole"),
+        (SOUND, "resources: {}", "resources: {GPU: 1}", "error", "sends GPU tasks there"),
+        (SOUND, "max_workers: 6\nprovider", "max_workers: 3\nprovider", "warning", "stops at 3 workers"),
+        (SOUND, "--port=6379", "--dashboard-host=0.0.0.0", "warning", "the dashboard, which runs code"),
+        (SOUND, "--autoscaling-config", "--other", "error", "no worker is ever launched"),
+        (SOUND, "]==2.61.0", "]", "error", "get different Rays"),
+        (SOUND, "2.61.0", "2.9.0", "warning", "the launcher here has Ray"),
+        (SOUND, "pyarrow==21.0.0", "pyarrow", "warning", "can get other versions"),
+        (SOUND, "pyarrow==21.0.0", "pyarrow>=21", "error", "for a redirection"),
+        (SOUND, SETUP, "export A=1", "warning", "lost at once"),
+        (SOUND, SETUP, "sudo mkfs /dev/nvme1n1", "error", "can wipe a disk"),
+        (SOUND, "auth:", "docker: {image: rayproject/ray-ml}\nauth:", "error", "no longer built"),
+        (SOUND, "auth:", "docker: {image: rayproject/ray:latest}\nauth:", "warning", "the tag floats"),
+        (SOUND, "auth:", "docker: {image: rayproject/ray:2.9.0}\nauth:", "warning", "the launcher here has Ray"),
+        (SOUND, "auth:", "docker: {head_image: a:1}\nauth:", "error", "no top-level image"),
+        (OLD_GCP, "name: old", "name: Old_One", "error", "names are made from it"),
+        (OLD_GCP, "us-east1-c", "us-west1-c", "error", "Ray needs one zone"),
+        (OLD_GCP, "{machineType:", "{machineTyp: a, machineType:", "error", "API does not define this"),
+        (OLD_GCP, "[{preemptible: true}]", "{}", "error", "cannot migrate"),
+    ],
+    ids=lambda value: "file" if "\n" in value else value,
+)
+def test_a_mistake_adds_its_own_finding(text, old, new, severity, consequence, saved):
+    def found(content):
+        return {(each.key, each.severity) for each in check_file(saved(content)) if consequence in each.consequence}
+
+    assert {level for _, level in found(text.replace(old, new)) - found(text)} == {severity}
+
+
 def test_a_credential_is_never_echoed(saved):
     path = saved(SOUND.replace("mkdir -p ~/pages", f"export AWS_ACCESS_KEY_ID={KEY}"))
     assert KEY not in repr([check_file(path), import_file(path)])
@@ -136,7 +182,7 @@ def slots(value):
             yield from slots(item)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=150)
 @given(
     source=st.sampled_from([yaml.safe_load(SOUND), yaml.safe_load(OLD_GCP)]),
     odd=st.sampled_from([None, "", "x'", -1, 2.5, True, [], [[]], {"a": None}]),
