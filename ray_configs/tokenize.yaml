@@ -9,7 +9,7 @@ workers:
   shuffle: {machine: i4i.8xlarge, min: 25, max: 25}
 software:
   python: "3.11"
-  pip: [pyarrow==21.0.0, tiktoken]
+  pip: ["ray[data]", tiktoken]
 buckets:
   read: [commoncrawl]
   write: [my-tokens/run-7]   # change to a bucket of yours

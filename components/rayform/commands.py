@@ -13,6 +13,8 @@ from rayform.render.model import TargetConfig
 from rayform.render.names import digest
 from rayform.render.yaml_text import config_to_yaml
 from rayform.steps import Steps
+from rayform.storage import StorageRequest
+from rayform.storage_resource import Storage
 
 
 class Launcher:
@@ -41,6 +43,11 @@ class Launcher:
         self.gate = self._steps.command(
             "gate", {}, self._environment, create="gate", stdin=self._outline, add_previous_output_in_env=True
         )
+
+    def storage(self, request: pulumi.Input[StorageRequest], after: Sequence[pulumi.Resource] = ()) -> Storage:
+        """The bucket for `storage: true`. List it in `needs`, so that the nodes are gone before it is judged empty."""
+        options = self._context.options(depends_on=[self.gate, *after])
+        return Storage(f"{self._context.name}-storage", request, self._credentials, options)
 
     def deploy(
         self,
@@ -79,6 +86,8 @@ class Launcher:
             head_address = self._steps.command(
                 "up", {"depends_on": [teardown]}, environment, create="up", stdin=request
             ).stdout
+        if context.spec.storage:
+            ids = ids | {"storage_url": target.apply(lambda known: known.storage_url)}
         return Deployment(config.apply(config_to_yaml), head_address, secrets.auth_token, secrets.ssh_private_key, ids)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rayform.migrate.ray_file import NodeType, RayFile
     from rayform.render.model import Contents, Machine
     from rayform.spec import ClusterSpec, Problem
+    from rayform.storage import StorageRequest, Store
 
 
 class ConfigModule(Protocol):
@@ -61,6 +62,10 @@ def deploy_module(target: str) -> DeployModule:
 
 def open_fleet(request: "Request", secrets: "Secrets") -> "Fleet":
     return cast("Fleet", import_module(f"rayform.{request.target}.fleet").open_fleet(request, secrets))
+
+
+def open_store(request: "StorageRequest", credentials: dict[str, Any]) -> "Store":
+    return cast("Store", import_module(f"rayform.{request.target}.storage").open_store(request, credentials))
 
 
 def check_offline(spec: "ClusterSpec") -> Iterable["Problem"]:

@@ -3,7 +3,6 @@
 import inspect
 
 from ray.autoscaler._private import updater
-from ray.autoscaler._private.aws import node_provider as aws_provider
 from ray.autoscaler.v2.instance_manager import node_provider
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
 from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
@@ -33,4 +32,3 @@ def test_a_restarted_autoscaler_numbers_its_reports_from_its_storage():
 
 def test_the_waits_that_the_launcher_shortens():
     assert "time.sleep(READY_CHECK_INTERVAL)" in inspect.getsource(updater.NodeUpdater.wait_ready)
-    assert "time.sleep(TAG_BATCH_DELAY)" in inspect.getsource(aws_provider.AWSNodeProvider.set_node_tags)

@@ -51,6 +51,8 @@ once providers conda_create "$RIG/providers" \
 once python conda_create "$RIG/python" python=3.11
 once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)" "$(pinned google-api-python-client)" \
     pip pyarrow==21.0.0 tiktoken
+once ray-libraries .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" \
+    "$(pinned ray | sed 's/ray/ray[data,train,tune,serve]/')"
 once docker container_tools amazon-ecr-credential-helper containerd docker.io runc
 # AGPL, so it is only ever run, as a program of its own.
 once iam-evaluator npm install --silent --no-fund --no-audit --prefix "$RIG/iam" @cloud-copilot/iam-simulate@0.1.173

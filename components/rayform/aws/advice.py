@@ -1,11 +1,12 @@
 """What EC2's refusals mean."""
 
 from rayform.launch.fleet import Advice
+from rayform.node.providers.ec2_retries import NEW_PROFILE, OVERLOADED
 
 ADVICE = (
-    Advice("Invalid IAM Instance Profile", "The new instance profile has not reached EC2 yet.", passes=True),
+    Advice(NEW_PROFILE, "The new instance profile has not reached EC2 yet.", passes=True),
     Advice(
-        r"RequestLimitExceeded|Throttling|InternalError|\((Service)?Unavailable\)",
+        OVERLOADED,
         "EC2 is throttling requests or failing for now.",
         passes=True,
     ),

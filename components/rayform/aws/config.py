@@ -12,11 +12,13 @@ from rayform.render.machines import check_machines
 from rayform.render.model import Choice, Contents, Machine, NodeType, TargetConfig, choices, ssh_auth
 from rayform.render.names import digest
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
+from rayform.storage import bucket_name
 
 FindMachine = Callable[[str], Machine | None]
 
 METADATA_OPTIONS = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1}
 GPU_IMAGE_GB = 100
+_EXAMPLE_ACCOUNT = "123456789012"
 
 OWNED_KEYS = {
     "InstanceType": "use machine",
@@ -61,6 +63,9 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
         for key in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
             yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {OWNED_KEYS[key]}")
     identity = settings(spec).identity
+    if spec.storage is True and (identity.head_profile is not None or identity.worker_profile is not None):
+        cause = "an existing instance profile gets no rights from rayform, so its nodes could not use a new bucket"
+        yield Problem(("storage",), f"{cause}; give the URL of a bucket that they may write, or set false")
     if identity.head_profile is not None and identity.worker_profile is not None:
         unused: dict[Key, object] = {
             ("buckets", "read"): spec.buckets.read,
@@ -89,8 +94,17 @@ def auth(aws: AwsSettings, cluster: str) -> dict[str, Any]:
     return ssh_auth(cluster, aws.ssh_user, None if aws.ssh_from else proxy)
 
 
+def storage_url(spec: ClusterSpec, cluster: str, account: str) -> str | None:
+    return f"s3://{bucket_name(cluster, account, settings(spec).region)}" if spec.storage is True else spec.storage_url
+
+
 def target_config(
-    spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: Mapping[str, NodeIds], public: bool
+    spec: ClusterSpec,
+    cluster: str,
+    account: str,
+    machines: Mapping[str, Machine],
+    ids: Mapping[str, NodeIds],
+    public: bool,
 ) -> TargetConfig:
     aws = settings(spec)
     return TargetConfig(
@@ -112,6 +126,7 @@ def target_config(
             )
             for choice in choices(spec)
         ],
+        storage_url=storage_url(spec, cluster, account),
         autoscaler_packages=["boto3"],
         scratch_model="Amazon EC2 NVMe Instance Storage",
         credential_helper=lambda image: ("ecr-login", "amazon-ecr-credential-helper") if ecr_repository(image) else (),
@@ -159,7 +174,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
     def profile_arn(group: str) -> str:
         role = HEAD if group == HEAD else "worker"
         profile = str(getattr(aws.identity, f"{role}_profile") or f"{cluster}-{role}")
-        return profile if profile.startswith("arn:") else f"arn:aws:iam::123456789012:instance-profile/{profile}"
+        return profile if profile.startswith("arn:") else f"arn:aws:iam::{_EXAMPLE_ACCOUNT}:instance-profile/{profile}"
 
     own = aws.network.subnets
     subnets = list(map(str, own)) if isinstance(own, tuple) else [made_up("subnet", z) for z in aws.zones or "abc"]
@@ -177,7 +192,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         )
         for choice in choices(spec)
     }
-    return target_config(spec, cluster, catalog(), ids, public=not aws.network.private)
+    return target_config(spec, cluster, _EXAMPLE_ACCOUNT, catalog(), ids, public=not aws.network.private)
 
 
 def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:

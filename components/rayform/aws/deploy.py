@@ -15,9 +15,11 @@ from rayform.aws.network import Network, NetworkArgs, Subnet
 from rayform.aws.templates import NodeTemplate, NodeTemplateArgs
 from rayform.aws.tools import tools
 from rayform.commands import Launcher, provider_settings
+from rayform.component import flatten
 from rayform.deployment import Context, Deployment
 from rayform.render.model import Choice, Machine, TargetConfig, choices
 from rayform.spec import HEAD, ClusterSpec, Problem
+from rayform.storage import StorageRequest, bucket_name
 
 
 def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
@@ -38,10 +40,10 @@ class _AwsCluster:
         self.machines = {m.name: m for m in (self.region.machine(c.machine) for c in self.choices) if m}
         self.images: dict[str, Image] = {}
 
-        account = aws.get_caller_identity_output(opts=pulumi.InvokeOptions(parent=context.parent)).account_id
+        self.account = aws.get_caller_identity_output(opts=pulumi.InvokeOptions(parent=context.parent)).account_id
         self.launcher = Launcher(
             context,
-            place={"account": account, "region": self.region.name},
+            place={"account": self.account, "region": self.region.name},
             auth=config.auth(self.settings, self.cluster),
             credentials=provider_settings(context.parent, "aws", PROVIDER_SETTINGS),
         )
@@ -68,6 +70,7 @@ class _AwsCluster:
             for name, group in spec.groups.items()
             if group.placement_group
         }
+        self.storage = [self.launcher.storage(self.account.apply(self._bucket))] if spec.storage is True else []
         self.identity = self._identity()
         self.templates: dict[str, NodeTemplate] = {}
         self.node_ids = {choice.name: self._node_type(choice) for choice in self.choices}
@@ -87,7 +90,16 @@ class _AwsCluster:
         )
         return Network(f"{self.context.name}-network", args, self.options)
 
+    def _bucket(self, account: str) -> StorageRequest:
+        name, place = (
+            bucket_name(self.cluster, account, self.region.name),
+            {"account": account, "region": self.region.name},
+        )
+        return StorageRequest(target="aws", place=place, name=name, tags=self.tags)
+
     def _identity(self) -> Identity:
+        storage_url = self.account.apply(lambda known: config.storage_url(self.spec, self.cluster, known))
+        writable = pulumi.Output.all(self.spec.buckets.write, storage_url)
         wanted, workers = self.settings.identity, self.spec.workers.values()
         extra_groups = [each for group in workers for each in group.node_config.get("SecurityGroupIds", [])]
         args = IdentityArgs(
@@ -103,9 +115,8 @@ class _AwsCluster:
             head_images=self.spec.images([HEAD]),
             worker_images=self.spec.images(self.spec.workers),
             shutdown=bool(self.spec.shutdown.idle or self.spec.shutdown.after),
-            session_manager=not self.settings.ssh_from,
             read_buckets=self.spec.buckets.read,
-            write_buckets=self.spec.buckets.write,
+            write_buckets=writable.apply(lambda known: flatten(filter(None, known))),
             head_policies=wanted.policies + wanted.head_policies,
             worker_policies=wanted.policies + wanted.worker_policies,
             permissions_boundary=wanted.permissions_boundary,
@@ -170,12 +181,12 @@ class _AwsCluster:
     def deployment(self) -> Deployment:
         def target(known: list[Any]) -> TargetConfig:
             public = all(subnet.public for subnet in known[1])
-            return config.target_config(self.spec, self.cluster, self.machines, known[0], public)
+            return config.target_config(self.spec, self.cluster, known[2], self.machines, known[0], public)
 
         return self.launcher.deploy(
-            target=pulumi.Output.all(self.node_ids, self.network.subnets).apply(target),
+            target=pulumi.Output.all(self.node_ids, self.network.subnets, self.account).apply(target),
             network=self.network.security_group_id,
-            needs=[self.key, self.network, self.identity, *self.templates.values()],
+            needs=[self.key, self.network, self.identity, *self.storage, *self.templates.values()],
             tools=tools(through_ssm=not self.settings.ssh_from),
             ids={
                 "vpc_id": self.network.vpc_id,

@@ -1,25 +1,22 @@
 """A cluster's EC2 instances."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
+from rayform.aws.account import Account, explained
 from rayform.aws.advice import ADVICE
-from rayform.aws.credentials import Credentials
 from rayform.aws.tools import tools
-from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Node
 from rayform.launch.request import Request, Secrets
 from rayform.launch.ssh import SshFleet
+from rayform.node.providers.ec2_retries import NOT_TAGGABLE_YET, retry_on
 
 _NOT_GONE = ["pending", "running", "shutting-down", "stopping", "stopped"]
 _BATCH = 1000
 _RENEW_SECONDS = 5 * 60
-_RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 10})
 
 
 class Ec2Fleet(SshFleet):
@@ -28,33 +25,22 @@ class Ec2Fleet(SshFleet):
     def __init__(self, request: Request, secrets: Secrets) -> None:
         super().__init__(request.config["auth"])
         self._request = request
-        self._credentials = Credentials(request.place["region"], secrets.credentials)
+        self._provider_settings = secrets.credentials
         self._connect()
 
     def _connect(self) -> None:
-        with _explained("sign in"):
-            self._environment = self._credentials.environment()
-            self._session = self._credentials.session(self._environment)
-            account = self._session.client("sts", config=_RETRIES).get_caller_identity()["Account"]
-        # In another account a sweep would find nothing, and report success.
-        if account != self._request.place["account"]:
-            raise LaunchError(
-                f"{self._request.cluster} is in AWS account {self._request.place['account']}, but the credentials"
-                f" here are for {account}. Nothing was changed. Use the stack's credentials and try again."
-            )
-        self._ec2 = self._session.client("ec2", config=_RETRIES)
+        self._account = Account(self._request.cluster, self._request.place, self._provider_settings)
+        self._ec2 = self._account.client("ec2")
+        retry_on(self._ec2, "CreateTags", NOT_TAGGABLE_YET)
         self._connected = time.monotonic()
 
     def _renew(self) -> None:
         if time.monotonic() - self._connected > _RENEW_SECONDS:
             self._connect()
 
-    def client(self, service: Any) -> Any:
-        return self._session.client(service, config=_RETRIES)
-
     def ray_environment(self) -> dict[str, str]:
         self._renew()
-        return dict(self._environment)
+        return dict(self._account.environment)
 
     def tools(self) -> Mapping[str, str]:
         return tools(through_ssm="ssh_proxy_command" in self._auth)
@@ -71,7 +57,7 @@ class Ec2Fleet(SshFleet):
         pages = self._ec2.get_paginator("describe_instances").paginate(
             Filters=filters, PaginationConfig={"PageSize": _BATCH}
         )
-        with _explained("list the nodes"):
+        with explained("list the nodes"):
             instances = list(pages.search("Reservations[].Instances[]"))
         return [
             Node(
@@ -87,27 +73,19 @@ class Ec2Fleet(SshFleet):
     def tag(self, nodes: Sequence[Node], tags: Mapping[str, str]) -> None:
         listed: Any = [{"Key": key, "Value": value} for key, value in tags.items()]
         for start in range(0, len(nodes), _BATCH):
-            with _explained("tag the nodes"):
+            with explained("tag the nodes"):
                 self._ec2.create_tags(Resources=[node.id for node in nodes[start : start + _BATCH]], Tags=listed)
 
     def terminate(self, nodes: Sequence[Node]) -> None:
         ids = [node.id for node in nodes]
         for start in range(0, len(ids), _BATCH):
-            with _explained("terminate the nodes"):
+            with explained("terminate the nodes"):
                 try:
                     self._ec2.terminate_instances(InstanceIds=ids[start : start + _BATCH])
                 except ClientError as error:
                     # A node too new for this call to know. The caller lists again.
                     if error.response["Error"]["Code"] != "InvalidInstanceID.NotFound":
                         raise
-
-
-@contextmanager
-def _explained(action: str) -> Iterator[None]:
-    try:
-        yield
-    except (BotoCoreError, ClientError) as error:
-        raise LaunchError(f"could not {action} on AWS: {error}") from None
 
 
 open_fleet = Ec2Fleet

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rayform.spec.cluster import normal_bucket_path
+from rayform.spec.storage import normal_bucket_path
 
 Statement = dict[str, Any]
 

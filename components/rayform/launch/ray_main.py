@@ -16,12 +16,13 @@ from ray.autoscaler._private.util import hash_launch_conf
 from ray.autoscaler.sdk import bootstrap_config, register_callback_handler
 from ray.scripts.scripts import main
 
+from rayform.node import providers
+
 
 def on_head_acquired(config: dict[str, Any], plan: dict[str, dict[str, Any]]) -> None:
     provider = _get_node_provider(config["provider"], config["cluster_name"])
-    # Both waits spare the cloud's API when many nodes are set up at once. Here there is one.
+    # The wait spares the cloud's API when many nodes are set up at once. Here there is one.
     updater.READY_CHECK_INTERVAL = 1
-    vars(sys.modules[type(provider).__module__])["TAG_BATCH_DELAY"] = 0
     launch_workers(provider, config, plan)
 
 
@@ -50,4 +51,5 @@ if __name__ == "__main__":
     register_callback_handler(
         CreateClusterEvent.head_node_acquired, lambda _: on_head_acquired(bootstrap_config(given), plan)
     )
+    providers.install()
     main()

@@ -33,8 +33,9 @@ class Workspace:
         for folder in (self.temp, self.node):
             shutil.rmtree(folder, ignore_errors=True)
         self.temp.mkdir()
-        with as_file(files("rayform.render") / "node") as scripts:
-            shutil.copytree(scripts, self.node, ignore=shutil.ignore_patterns("__pycache__"))
+        for source, target in [("render/node", self.node), ("node", self.node / "rayform_node")]:
+            with as_file(files("rayform") / source) as scripts:
+                shutil.copytree(scripts, target, ignore=shutil.ignore_patterns("__pycache__"))
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
         self._write_secret(self.node / "secrets.sh", exports)
         try:

@@ -38,6 +38,11 @@ def nodes_path(cluster: str) -> str:
     return f"{workspace_path(cluster)}/nodes"
 
 
+def storage_path(spec: ClusterSpec, cluster: str) -> str | None:
+    """Beside the cluster's workspace, which destroy removes whole."""
+    return f"{workspace_path(cluster)}.storage" if spec.storage is True else spec.storage_url
+
+
 def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
     """There are no ids to make up, so this is also the real thing."""
     return TargetConfig(
@@ -48,6 +53,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         },
         auth={},
         node_types=[NodeType(name, name, None, {}) for name in spec.groups],
+        storage_url=storage_path(spec, cluster),
         head_options=(
             "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"
             f" --ray-client-server-port=$RAYFORM_CLIENT_PORT {_NODE_OPTIONS}"

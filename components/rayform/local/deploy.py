@@ -11,6 +11,8 @@ from rayform.local import config
 from rayform.local.resources import Gate, GateProvider, Teardown, TeardownProvider, Up, UpProvider
 from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import ClusterSpec, Problem
+from rayform.storage import StorageRequest
+from rayform.storage_resource import Storage
 
 
 def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
@@ -18,8 +20,8 @@ def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
 
 
 def deploy(context: Context) -> Deployment:
-    def after(earlier: pulumi.Resource) -> pulumi.ResourceOptions:
-        return context.options(depends_on=[earlier], additional_secret_outputs=["auth_token", "variables"])
+    def after(*earlier: pulumi.Resource) -> pulumi.ResourceOptions:
+        return context.options(depends_on=list(earlier), additional_secret_outputs=["auth_token", "variables"])
 
     fingerprint = context.fingerprint()
     rendered = fingerprint.apply(lambda known: context.config(config.example(context.spec, context.cluster), known))
@@ -27,12 +29,19 @@ def deploy(context: Context) -> Deployment:
     shared = {"request": request, "variables": dict(context.node_secrets)}
 
     gate = Gate(GateProvider(), f"{context.name}-gate", {"request": request}, context.options())
+    needs: list[pulumi.Resource] = [gate]
+    storage_url: pulumi.Input[str] | None = config.storage_path(context.spec, context.cluster)
+    if context.spec.storage is True:
+        wanted = StorageRequest(target="local", name=str(storage_url))
+        storage = Storage(f"{context.name}-storage", wanted, {}, context.options(depends_on=[gate]))
+        needs, storage_url = [gate, storage], storage.url
+    ids = {"storage_url": storage_url}
     inputs = shared | {"home": [context.cluster, fingerprint.home], "auth_token": None, "revision": None}
-    teardown = Teardown(TeardownProvider(), f"{context.name}-teardown", inputs, after(gate))
+    teardown = Teardown(TeardownProvider(), f"{context.name}-teardown", inputs, after(*needs))
     head_address = None
     if context.spec.launch:
         sighting = request.apply(lambda known: look(Request.model_validate_json(known), Secrets(auth_token="")))
         inputs = shared | {"auth_token": teardown.auth_token, "revision": teardown.revision}
         inputs |= {"launch_id": sighting.apply(context.announce), "head_address": None}
         head_address = Up(UpProvider(), f"{context.name}-up", inputs, after(teardown)).head_address
-    return Deployment(rendered.apply(config_to_yaml), head_address, pulumi.Output.secret(teardown.auth_token))
+    return Deployment(rendered.apply(config_to_yaml), head_address, pulumi.Output.secret(teardown.auth_token), ids=ids)

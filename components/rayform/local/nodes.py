@@ -89,6 +89,7 @@ class LocalNodes:
         self._release_settings()
         free = (port for port in random.sample(_PORTS, len(_PORTS)) if _is_free(port))
         settings = {name: str(next(free)) for name in _PORT_VARIABLES}
+        settings["RAYFORM_LAUNCHER_HOME"] = str(Path.home())
         # Not under HOME: the paths of Ray's sockets must fit in about 100 bytes.
         settings["RAY_TMPDIR"] = settings["TMPDIR"] = tempfile.mkdtemp(prefix="rayform-", dir="/tmp")
         self._settings.write_text(json.dumps(settings))

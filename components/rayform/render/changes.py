@@ -101,6 +101,8 @@ def fingerprint(
         key: hashlib.scrypt(text.encode(), salt=home.encode(), n=2**14, r=8, p=1).hex() for key, text in secrets.items()
     }
     shared = [software, hidden, section.get("ssh_user"), ray_version]
+    # Ray's processes get $RAYFORM_STORAGE when they start. With no storage, the digest stays as it was in format 1.
+    shared += [spec["storage"]] if "storage" in spec else []
 
     def settings(name: str, group: Mapping[str, Any]) -> str:
         role = HEAD if name == HEAD else "worker"

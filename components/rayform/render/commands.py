@@ -86,7 +86,7 @@ class Commands:
     def start(self, is_head: bool) -> list[str]:
         if is_head:
             options = (
-                f"--head {self.target.head_options} --dashboard-host=127.0.0.1"
+                f"--head {self.target.head_options} --dashboard-host=127.0.0.1 --no-monitor"
                 " --autoscaling-config=~/ray_bootstrap_config.yaml"
             )
         else:
@@ -96,9 +96,10 @@ class Commands:
             f"bash {NODE_FOLDER}/check.sh && . {NODE_FOLDER}/before-start.sh && ray start {options}"
             ' --object-spilling-directory="$RAYFORM_SCRATCH/ray-spill" $RAYFORM_START_OPTIONS --disable-usage-stats'
         )
-        supervise = f". ~/.rayform/env.sh && python -B {NODE_FOLDER}/supervisor.py restart"
+        # The supervisor starts the autoscaler, with our node provider.
+        supervised = f"{start} && python -B {NODE_FOLDER}/supervisor.py start"
         monitor = [f". ~/.rayform/env.sh && setsid --wait python -B {NODE_FOLDER}/monitoring.py"]
-        return [start, supervise, *(monitor if self.spec.monitoring else [])] if is_head else [start]
+        return [supervised, *(monitor if self.spec.monitoring else [])] if is_head else [start]
 
     def _variables(self, node_type: NodeType) -> list[str]:
         variables = {"RAYFORM_RAY": self.ray_version}
@@ -108,6 +109,8 @@ class Commands:
             variables["RAYFORM_IMAGE"] = image
         if size := self.spec.groups[node_type.group].object_store_gb:
             variables["RAYFORM_START_OPTIONS"] = f"--object-store-memory={size * 2**30}"
+        if self.target.storage_url:
+            variables["RAYFORM_STORAGE"] = self.target.storage_url
         if self.spec.software.index:
             variables["UV_INDEX"] = f"private={self.spec.software.index}"
         variables |= self.spec.software_of(node_type.group).env

@@ -81,6 +81,8 @@ class TargetConfig:
     """A pattern for the model of the machines' local disks."""
     credential_helper: Callable[[str], Sequence[str]] = lambda image: ()
     """For an image in the cloud's own registry: the name of Docker's helper, and its apt package unless we ship it."""
+    storage_url: str | None = None
+    """The value of $RAYFORM_STORAGE. A leading ~ is the launcher's home folder."""
     head_options: str = "--port=6379"
     worker_options: str = "--address=$RAY_HEAD_IP:6379"
 

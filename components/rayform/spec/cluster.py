@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
 
 from rayform.spec.aws import AmiId, AwsSettings
 from rayform.spec.gcp import GcpSettings, Gpu, VmImage
 from rayform.spec.problems import Key, Problem
 from rayform.spec.slurm import SlurmSettings
 from rayform.spec.software import Additions, Files, NodePath, Software
+from rayform.spec.storage import Buckets, check_storage, storage_setting
+from rayform.spec.storage import normal_bucket_path as normal_bucket_path
 from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
 
 HEAD = "head"
@@ -28,22 +30,12 @@ def _spot_shorthand(value: Any) -> Any:
         raise ValueError("must be true, false or a mapping such as {max_price: 1.0}") from None
 
 
-def normal_bucket_path(text: str) -> str:
-    """`bucket` or `bucket/prefix`, from the ways in which people write either."""
-    return text.removeprefix("s3://").removeprefix("gs://").removesuffix("/*").rstrip("/")
-
-
 Name = Annotated[
     Text,
     matching(
         r"(?=.{1,40}$)[a-z][a-z0-9]*([_-][a-z0-9]+)*",
         "a name: use up to 40 lower-case letters and digits, starting with a letter, joined by single - or _",
     ),
-]
-BucketPath = Annotated[
-    Text,
-    AfterValidator(normal_bucket_path),
-    matching(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[^\0-\x1f]+)?", "a bucket name with an optional /prefix"),
 ]
 _LABEL = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _LABEL_RULE = "up to 63 letters, digits and -_., with a letter or digit at each end"
@@ -101,13 +93,6 @@ class WorkerGroup(Group):
     """The most nodes that the autoscaler starts."""
 
 
-class Buckets(Model):
-    read: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
-    """Buckets that all nodes may read, each with an optional `/prefix`."""
-    write: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
-    """Buckets that all nodes may read and write, each with an optional `/prefix`."""
-
-
 class Shutdown(Model):
     idle: Seconds | None = None
     """End the cluster after this long with no job or actor."""
@@ -138,6 +123,8 @@ class ClusterSpec(Model):
     """What all nodes get."""
     buckets: Buckets = Buckets()
     """Rights on S3 or Cloud Storage."""
+    storage: Annotated[bool | str, PlainValidator(storage_setting, json_schema_input_type=bool | str)] = False
+    """A place for results and checkpoints: `true` makes one, or give a bucket's URL or a shared folder of your own."""
     files: dict[NodePath, Files] = {}
     """For each place on the nodes, a path in the project or a mapping."""
     idle_timeout: Seconds = 5 * 60
@@ -173,6 +160,11 @@ class ClusterSpec(Model):
         """The head and then the workers by name, so that the order in a file changes nothing."""
         return {HEAD: self.head} | {name: self.workers[name] for name in sorted(self.workers) if name != HEAD}
 
+    @property
+    def storage_url(self) -> str | None:
+        """The user's own place for results, if the spec names one."""
+        return self.storage if isinstance(self.storage, str) else None
+
     def software_of(self, group: str) -> Additions:
         return self.software.plus(self.head if group == HEAD else self.workers[group])
 
@@ -202,6 +194,8 @@ class ClusterSpec(Model):
             for key, target in _ONE_TARGET_ONLY.items():
                 if getattr(each, key) not in (None, 0) and self.targets and target not in self.targets:
                     yield Problem(group_key(name, key), f"is for the {target} target only; remove it")
+        if len(self.targets) == 1 and self.storage_url:
+            yield from check_storage(self.storage_url, self.target)
         for section in filter(None, [self.aws, self.gcp, self.slurm]):
             yield from section.problems()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 
 import ray_state
+from autoscaler_log import LOGS
 from ray_state import psutil
 
 _STATE = Path("~/.rayform").expanduser()
@@ -20,13 +22,12 @@ _LONGEST_HOLD = 30 * 60
 """After it, the supervisor takes the update for dead and starts the autoscaler again."""
 
 
-def remember() -> None:
-    """Notes how `ray start` ran the autoscaler."""
-    process = ray_state.autoscaler_process()
-    if process and __file__ not in process.cmdline():
-        _COMMAND.touch(mode=0o600)
-        arguments = [word for word in process.cmdline()[1:] if word != "-u"]
-        _COMMAND.write_text(json.dumps({"arguments": arguments, "env": process.environ(), "cwd": process.cwd()}))
+def first_start() -> None:
+    """Starts the autoscaler of a new Ray, and notes the environment of `ray start` for later restarts."""
+    arguments = ray_state.autoscaler_arguments(LOGS)
+    _COMMAND.touch(mode=0o600)
+    _COMMAND.write_text(json.dumps({"arguments": arguments, "env": dict(os.environ), "cwd": str(Path.cwd())}))
+    start()
 
 
 def held() -> bool:
@@ -47,20 +48,19 @@ def start() -> None:
     _CONFIG_BEFORE.unlink(missing_ok=True)
     if not ray_state.autoscaler_process():
         saved = json.loads(_COMMAND.read_text())
-        quiet = subprocess.DEVNULL
-        subprocess.Popen(
-            [sys.executable, "-uB", __file__, *saved["arguments"]],
-            env=saved["env"],
-            cwd=saved["cwd"],
-            stdin=quiet,
-            stdout=quiet,
-            stderr=quiet,
-            start_new_session=True,
-        )
+        with (LOGS / "monitor.err").open("ab") as log:
+            subprocess.Popen(
+                [sys.executable, "-uB", __file__, *saved["arguments"]],
+                env=saved["env"],
+                cwd=saved["cwd"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
 
 
 def hold() -> None:
-    remember()
     if not _CONFIG_BEFORE.exists():
         shutil.copy(ray_state.CONFIG, _CONFIG_BEFORE)
     _CONFIG_BEFORE.touch()

@@ -12,6 +12,8 @@ if [[ " $* " == *" RAYFORM_IMAGE="* ]]; then image_path=$(tr '\0' '\n' </proc/1/
     for variable in "${@:2}"; do
         if [[ $variable == PATH=* ]]; then
             path+=":${variable#PATH=}"
+        elif [[ $variable == "RAYFORM_STORAGE=~"* ]]; then # Local nodes have homes of their own.
+            printf 'export RAYFORM_STORAGE=%q\n' "$RAYFORM_LAUNCHER_HOME${variable#*=\~}"
         else
             printf 'export %s=%q\n' "${variable%%=*}" "${variable#*=}"
         fi

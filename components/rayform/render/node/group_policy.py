@@ -6,6 +6,7 @@ Ray has limits per node type, no fallback order for its minimum, and replaces a 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,11 @@ FAILURES_BEFORE_PAUSE = 3
 PAUSES = (10 * 60, 60 * 60, math.inf)
 """Seconds. Two more tries outlast a package index's outage; after them, only an update resumes the group."""
 BACK_TO_FIRST_CHOICE = 10 * 60
+_NOT_ABOUT_THE_MACHINE = re.compile(
+    r"RequestLimitExceeded|Throttling|InternalError|\((Service)?Unavailable\)|IAM Instance Profile"
+    r"|rateLimitExceeded|RATE_LIMIT_EXCEEDED|HttpError (429|50\d)"
+)
+"""Errors that any other choice would get too. Moving on would only swap spot machines for dearer ones."""
 
 
 @dataclass
@@ -33,7 +39,7 @@ class GroupPolicy:
         """The cloud would not launch this type."""
         self._refused_since = self._refused_since if self._refusals else now
         self._refusals[node_type] = reason
-        if node_type == self.node_types[self._choice]:
+        if node_type == self.node_types[self._choice] and not _NOT_ABOUT_THE_MACHINE.search(reason):
             self._choice, self._chosen_at = (self._choice + 1) % len(self.node_types), now
 
     def failed(self, reason: str, alive: int, now: float) -> None:

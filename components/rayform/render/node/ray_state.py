@@ -1,5 +1,6 @@
 """Reads the running Ray, on the head. This is the one place that uses Ray's private state APIs."""
 
+import importlib
 import os
 import runpy
 import sys
@@ -7,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import ray  # noqa: F401  (puts Ray's own copy of psutil on the path)
+import ray  # (puts Ray's own copy of psutil on the path)
 
 # isort: split
 import psutil as psutil
@@ -50,6 +51,7 @@ def cluster(gcs: Any, timeout: int = 30) -> dict[str, Any]:
     scaling = reply.autoscaling_state
     return {
         "autoscaler_reported": scaling.last_seen_cluster_resource_state_version > 0,
+        "autoscaler_round": scaling.last_seen_cluster_resource_state_version,
         "report_version": scaling.autoscaler_state_version,
         "demand": len(reply.cluster_resource_state.pending_resource_requests),
         "nodes": [
@@ -72,6 +74,20 @@ def cluster(gcs: Any, timeout: int = 30) -> dict[str, Any]:
     }
 
 
+def autoscaler_arguments(logs: Path) -> list[str]:
+    """What `ray start` would have run, without --no-monitor."""
+    address = (logs.parents[1] / "ray_current_cluster").read_text().strip()
+    return [
+        str(Path(ray.__file__).parent / "autoscaler/v2/monitor.py"),
+        f"--logs-dir={logs}",
+        f"--gcs-address={address}",
+        f"--stdout-filepath={logs / 'monitor.out'}",
+        f"--stderr-filepath={logs / 'monitor.err'}",
+        f"--autoscaling-config={CONFIG}",
+        f"--monitor-ip={address.rpartition(':')[0]}",
+    ]
+
+
 def run_autoscaler(arguments: list[str]) -> None:
     """Ray drops reports numbered below the last one, so a second autoscaler counts on from the clock."""
     from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
@@ -83,6 +99,7 @@ def run_autoscaler(arguments: list[str]) -> None:
         storage._version = int(time.time())
 
     InMemoryStorage.__init__ = from_now
+    importlib.import_module("rayform_node.providers").install()
     sys.argv = arguments
     runpy.run_path(arguments[0], run_name="__main__")
 
@@ -90,6 +107,7 @@ def run_autoscaler(arguments: list[str]) -> None:
 def node_provider(config: dict[str, Any]) -> Any:
     from ray.autoscaler._private.providers import _get_node_provider
 
+    importlib.import_module("rayform_node.providers").install()
     return _get_node_provider(config["provider"], config["cluster_name"])
 
 

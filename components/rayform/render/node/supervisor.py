@@ -19,6 +19,7 @@ import ray_state
 from group_policy import GroupPolicy
 from ray_state import psutil
 from shutdown import ShutdownClock
+from stall_watch import StallWatch
 
 STATE = Path("~/.rayform").expanduser()
 FAILURES = STATE / "failures.log"
@@ -31,11 +32,15 @@ class Supervisor:
         self._log = autoscaler_log.Follower("monitor.log")
         self._policies: dict[str, GroupPolicy] = {}
         self._own_reasons: dict[str, str] = {}
+        self._progress = StallWatch()
 
     def step(self, now_and_then: bool) -> None:
         if autoscaler.held():
             return
         cluster, now = ray_state.cluster(self._gcs), time.time()
+        if self._progress.has_stalled(cluster["autoscaler_round"], now):
+            print("Restarting the autoscaler, which has stopped reporting.", flush=True)
+            autoscaler.stop()
         if now_and_then:
             autoscaler.start()  # Ray never restarts one that has died.
         text = ray_state.CONFIG.read_text()
@@ -143,7 +148,6 @@ def restart() -> None:
         old = psutil.Process(int(pid_file.read_text()))
         if __file__ in old.cmdline():
             old.kill()
-    autoscaler.remember()
     ray_state.TROUBLES.unlink(missing_ok=True)
     with (STATE / "supervisor.log").open("ab") as log:
         command = [sys.executable, "-B", __file__, "run"]
@@ -151,5 +155,10 @@ def restart() -> None:
     pid_file.write_text(str(new.pid))
 
 
+def start() -> None:
+    autoscaler.first_start()
+    restart()
+
+
 if __name__ == "__main__":
-    {"run": run, "restart": restart}[sys.argv[1]]()
+    {"start": start, "run": run, "restart": restart}[sys.argv[1]]()

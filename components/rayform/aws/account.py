@@ -1,0 +1,40 @@
+"""A sign-in to the AWS account that a stack's resources are in."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from rayform.aws.credentials import Credentials
+from rayform.launch.errors import LaunchError
+
+_RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 10})
+
+
+class Account:
+    def __init__(self, subject: str, place: Mapping[str, Any], provider_settings: dict[str, Any]) -> None:
+        """Signs in, and refuses another account: there a sweep would find nothing, and report success."""
+        credentials = Credentials(place["region"], provider_settings)
+        with explained("sign in"):
+            self.environment = credentials.environment()
+            self._session = credentials.session(self.environment)
+            found = self.client("sts").get_caller_identity()["Account"]
+        if found != place["account"]:
+            raise LaunchError(
+                f"{subject} is in AWS account {place['account']}, but the credentials here are for {found}."
+                " Nothing was changed. Use the stack's credentials and try again."
+            )
+
+    def client(self, service: Any) -> Any:
+        return self._session.client(service, config=_RETRIES)
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turns boto3's errors into a message that says what was being done."""
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise LaunchError(f"could not {action} on AWS: {error}") from None
