@@ -8,3 +8,4 @@ head:
 workers:
   cpu: {machine: m6i.large, max: 2, disk_gb: 30}
 shutdown: {idle: 30m, after: 12h}   # the next `pulumi up` starts it again
+storage: true

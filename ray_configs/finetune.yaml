@@ -19,3 +19,4 @@ software:
 files:
   ~/src: examples/finetune/src
 idle_timeout: 5m
+storage: true

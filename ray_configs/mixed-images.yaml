@@ -19,3 +19,4 @@ workers:
     image: 123456789012.dkr.ecr.us-east-2.amazonaws.com/train-image:1
 software:
   image: 123456789012.dkr.ecr.us-east-2.amazonaws.com/feat-image:1
+storage: true

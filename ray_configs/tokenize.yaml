@@ -1,4 +1,5 @@
 # Shuffle and tokenize a corpus in S3. With all 25 workers this is 26 i4i.8xlarge on demand.
+#   rayform submit --working-dir examples/tokenize -- python tokenize_corpus.py s3://commoncrawl/PATH s3://my-tokens/run-7
 name: tokenize
 aws:
   region: us-west-2
@@ -13,3 +14,4 @@ software:
 buckets:
   read: [commoncrawl]
   write: [my-tokens/run-7]   # change to a bucket of yours
+storage: true

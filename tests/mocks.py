@@ -43,6 +43,7 @@ class Cloud(pulumi.runtime.Mocks):
             "PrivateKey": {"publicKeyOpenssh": "ssh-ed25519 PUBLIC\n", "privateKeyOpenssh": "THE-PRIVATE-KEY"},
             "RandomPassword": {"result": "THE-TOKEN"},
             "LocalTeardown": {"auth_token": "THE-TOKEN", "revision": "1"},
+            "Storage": {"url": "/the/storage"},
             "RandomId": {"hex": "abc123"},
             "Account": {"email": f"{args.inputs.get('accountId')}@my-project.iam.gserviceaccount.com"},
             "Command": {"stdout": self.stdout},

@@ -2,9 +2,10 @@ import re
 
 import pytest
 
+from rayform.project.ray_extras import check_extras
 from rayform.spec.reference import reference_page
 from tests.rig.paths import REPOSITORY
-from tests.specs import spec_of
+from tests.specs import SHIPPED, checked, spec_of
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 SPECS = {
@@ -22,6 +23,16 @@ def test_the_spec_reference_is_current():
 def test_a_spec_in_the_docs_is_valid(name, tmp_path):
     (tmp_path / "spec.yaml").write_text(SPECS[name])
     assert spec_of(tmp_path / "spec.yaml").targets
+
+
+@pytest.mark.parametrize("source", [*SPECS, *SHIPPED], ids=lambda source: getattr(source, "name", source))
+def test_no_example_rules_out_rays_libraries(source, tmp_path):
+    (tmp_path / "spec.yaml").write_text(SPECS[source] if source in SPECS else source.read_text())
+    spec, contents = checked(tmp_path / "spec.yaml", {})
+    in_files = [line for each in contents.requirement_lines.values() for lines in each.values() for line in lines]
+    for group in spec.groups:
+        lines = ["ray[data,train,tune,serve]", *spec.software_of(group).pip, *in_files]
+        assert list(check_extras({("pip",): lines}, spec.software.python or "3.11")) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

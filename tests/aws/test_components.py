@@ -39,9 +39,14 @@ def test_listed_ranges_get_ssh_and_nothing_else(cloud):
 def test_private_nodes_leave_through_one_nat_gateway(cloud):
     assert network(cloud, zones=ZONES[:2], private=True) == [f"n-private-{zone}-Subnet-id" for zone in ZONES[:2]]
     assert not any(each["mapPublicIpOnLaunch"] for each in cloud.inputs("Subnet").values())
-    assert cloud.one("NatGateway")["subnetId"] == "n-nat-Subnet-id"
-    assert cloud.inputs("Route")["n-private"]["natGatewayId"] == "n-nat-NatGateway-id"
+    assert cloud.one("NatGateway")["subnetId"] == f"n-public-{ZONES[0]}-Subnet-id"
+    assert cloud.inputs("Route")["n-private"]["natGatewayId"] == f"n-nat-{ZONES[0]}-NatGateway-id"
     assert cloud.one("VpcEndpoint")["routeTableIds"] == ["n-private-RouteTable-id"]
+
+
+def test_a_new_vpc_gets_a_new_internet_gateway(cloud):
+    network(cloud, zones=ZONES[:1])
+    assert cloud.all("InternetGateway")[0].options.replace_on_changes == ["vpcId"]
 
 
 def test_own_subnets_get_only_a_security_group(cloud):
@@ -68,7 +73,7 @@ def identity(cloud, **args):
 def test_head_and_workers_have_roles_of_their_own(cloud):
     policies = identity(cloud, read_buckets=["data"], worker_policies=["arn:a"], permissions_boundary="arn:b")
     assert policies["i-head"]["PassWorkerRole"]["Resource"][0].endswith("Role/i-worker")
-    assert set(policies["i-worker"]) == {"SessionManager", "FindBuckets", "ReadObjects", "ListBuckets"}
+    assert set(policies["i-worker"]) == {"SessionManager", "ReadObjects", "ListBuckets"}
     assert [each["permissionsBoundary"] for each in cloud.inputs("Role").values()] == ["arn:b", "arn:b"]
     assert cloud.one("RolePolicyAttachment") == {"role": "c-us-west-2-worker", "policyArn": "arn:a"}
     assert len(cloud.all("InstanceProfile")) == 2

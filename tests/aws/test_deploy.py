@@ -133,3 +133,45 @@ def test_missing_credentials_are_a_message_and_not_a_traceback(cloud):
     cloud.answers["getInstanceTypeOfferings"] = refuse
     with pytest.raises(pulumi.RunError, match=r"AWS could not be asked: .*No valid credential sources"):
         deploy(cloud)
+
+
+def statements(cloud, role):
+    return {
+        each["Sid"]: each
+        for each in json.loads(cloud.inputs("RolePolicy")[f"ray-identity-{role}"]["policy"])["Statement"]
+    }
+
+
+def test_nodes_keep_their_ssm_rights_with_plain_ssh(cloud):
+    deploy(cloud, aws={"ssh_from": "10.0.0.0/8"})
+    assert "SessionManager" in statements(cloud, "head")
+
+
+def test_what_node_config_asks_for_is_allowed_to_the_head(cloud):
+    disk = {"DeviceName": "/dev/sdf", "Ebs": {"SnapshotId": "snap-1"}}
+    raw = {"BlockDeviceMappings": [disk], "MetadataOptions": {"HttpTokens": "optional"}}
+    deploy(cloud, workers={"cpu": {"node_config": raw}})
+    head = statements(cloud, "head")
+    assert "arn:aws:ec2:us-west-2::snapshot/snap-1" in head["LaunchWithOwnParts"]["Resource"]
+    assert "ec2:MetadataHttpTokens" not in head["LaunchWorkers"]["Condition"]["StringEquals"]
+
+
+@pytest.mark.parametrize(("storage", "made"), [(None, 0), (True, 1), ("s3://mine/runs/", 0)])
+def test_storage_gives_nodes_the_url_and_the_rights_and_makes_a_bucket_only_when_asked(cloud, storage, made):
+    outputs = deploy(cloud, storage=storage)
+    assert len(cloud.all("Storage")) == made
+    if not storage:
+        assert "storage_url" not in outputs
+        assert "RAYFORM_STORAGE" not in outputs["ray_cluster_yaml"]
+        return
+    url = outputs["storage_url"]
+    assert url == ("s3://" + json.loads(cloud.one("Storage")["request"])["name"] if made else "s3://mine/runs")
+    assert outputs["ray_cluster_yaml"].count(f"RAYFORM_STORAGE={url}") == 2
+    for role in ("head", "worker"):
+        assert f"arn:aws:s3:::{url.removeprefix('s3://')}/*" in statements(cloud, role)["WriteObjects"]["Resource"]
+
+
+def test_a_gpu_that_the_default_image_cannot_drive_needs_an_image_of_the_users(cloud):
+    with pytest.raises(pulumi.RunError, match=r"cannot drive the V100 of p3dn\.24xlarge"):
+        deploy(cloud, workers={"cpu": {"machine": "p3dn.24xlarge"}})
+    deploy(cloud, workers={"cpu": {"machine": "p3dn.24xlarge", "ami": "ami-0000000a"}})

@@ -1,5 +1,7 @@
 import boto3
 import pytest
+from botocore.client import BaseClient
+from botocore.exceptions import LoginError
 from moto import mock_aws
 
 from rayform.aws.credentials import Credentials
@@ -56,3 +58,21 @@ def test_the_providers_profile_beats_keys_in_the_environment(home):
     environment = credentials.environment()
     assert (environment["AWS_PROFILE"], environment.get("AWS_ACCESS_KEY_ID")) == ("ml", None)
     assert credentials.session(environment).get_credentials().access_key == "ML"
+
+
+def test_a_profile_from_aws_login_is_understood(home):
+    (home / "config").write_text("[profile ml]\nlogin_session = arn:aws:iam::123456789012:user/me\n")
+    credentials = Credentials("us-west-2", {"profile": "ml", "shared_config_files": '["~/config"]'})
+    # With no sign-in saved, the error is about that, and not about a missing package.
+    with pytest.raises(LoginError):
+        credentials.session(credentials.environment()).get_credentials().get_frozen_credentials()
+
+
+def test_a_roles_duration_is_asked_for(monkeypatch):
+    asked = []
+    make_call = BaseClient._make_api_call
+    monkeypatch.setattr(BaseClient, "_make_api_call", lambda *call: asked.append(call[2]) or make_call(*call))
+    Credentials(
+        "us-west-2", {"assume_roles": [{"roleArn": "arn:aws:iam::222222222222:role/a", "duration": "2h30m"}]}
+    ).environment()
+    assert asked[0]["DurationSeconds"] == 9000

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.rig.aws_cloud import error, tags
+from tests.e2e.test_aws_resources import assert_the_deployer_may
+from tests.rig.aws_cloud import tags
+from tests.rig.aws_faults import new_profile, untaggable_at_first
 from tests.rig.hosts import LAUNCHER
 from tests.rig.iam import ACCOUNT, Check, checks_for, denied
 from tests.rig.project import eventually
@@ -16,7 +18,11 @@ pytestmark = pytest.mark.aws
 
 
 def workers(count, **more):
-    return {"workers": {"shuffle": {"min": count, "max": count}, **more}, "launch_timeout": "5m"}
+    return {
+        "workers": {"shuffle": {"min": count, "max": count}, **more},
+        "software": {"pip": None},
+        "launch_timeout": "5m",
+    }
 
 
 @pytest.fixture(scope="module")
@@ -24,14 +30,7 @@ def stack(aws, aws_project, tmp_path_factory):
     before, first_call = aws.inventory(), len(aws.calls)
     laptop = aws_project("prod", overrides=workers(2))
     laptop.pulumi("preview")
-    refusals = iter(range(7))  # Ray itself tries five times, with no pause.
-
-    def new_profile(call):
-        if call.action == "RunInstances" and next(refusals, None) is not None:
-            return error("InvalidParameterValue", "Value for parameter is invalid. Invalid IAM Instance Profile ARN")
-        return None
-
-    with aws.failing(new_profile):
+    with aws.failing(new_profile()), aws.failing(untaggable_at_first()):
         laptop.up()
     outputs = laptop.outputs()
     runner = laptop.on_another_machine(tmp_path_factory.mktemp("runner"))
@@ -59,26 +58,6 @@ def test_the_workers_booted_beside_the_head_and_none_was_launched_twice(aws, sta
     (call,) = [call for call in launches if "worker" in call.parameters.values()]
     assert (call.source, call.parameters["MaxCount"], launches[-1]) == (LAUNCHER, "2", call)
     assert base64.b64decode(call.parameters["UserData"]).startswith(b"#!/bin/sh")
-
-
-def test_the_workers_tokenize_from_s3_to_s3(aws, stack):
-    s3 = aws.client("s3", "us-east-1")
-    for bucket in ("commoncrawl", "my-tokens"):
-        s3.create_bucket(Bucket=bucket)
-    s3.put_object(Bucket="commoncrawl", Key="page", Body=b"to be")
-    hosts = stack.laptop.python_on_head("""
-        def tokenize():
-            import boto3, pyarrow, tiktoken
-            s3 = boto3.client("s3")
-            text = s3.get_object(Bucket="commoncrawl", Key="page")["Body"].read().decode()
-            ranks = {bytes([byte]): byte for byte in range(256)} | {b"be": 256}
-            tokens = tiktoken.Encoding("bytes", pat_str=".+", mergeable_ranks=ranks, special_tokens={}).encode(text)
-            s3.put_object(Bucket="my-tokens", Key="run-7/" + socket.gethostname(), Body=json.dumps(tokens))
-            return socket.gethostname()
-        result = on_each_worker(tokenize)
-    """)
-    written = [s3.get_object(Bucket="my-tokens", Key=f"run-7/{host}")["Body"].read() for host in hosts]
-    assert written == [b"[116, 111, 32, 256]"] * 2
 
 
 def test_no_port_is_open_to_the_launcher_and_the_dashboard_wants_the_token(aws, stack):
@@ -120,11 +99,15 @@ def test_the_heads_policy_covers_its_calls_and_no_more(aws, stack):
         context = {f"aws:{source}/ray-cluster-name": cluster, f"aws:{source}/ray-node-type": kind}
         return Check(f"ec2:{action}", f"arn:aws:ec2:us-west-2:{ACCOUNT}:instance/i-1", context | more)
 
+    launch = {"ec2:InstanceType": "i4i.8xlarge", "ec2:MetadataHttpTokens": "required"}
+    assert denied(policy, [node("RunInstances", "RequestTag", stack.name, "worker", **launch)]) == []
     forbidden = [
         node("TerminateInstances", "ResourceTag", "another-cluster", "worker"),
         node("TerminateInstances", "ResourceTag", stack.name, "head"),
-        node("RunInstances", "RequestTag", "another-cluster", "worker"),
-        node("RunInstances", "RequestTag", stack.name, "head"),
+        node("RunInstances", "RequestTag", "another-cluster", "worker", **launch),
+        node("RunInstances", "RequestTag", stack.name, "head", **launch),
+        node("RunInstances", "RequestTag", stack.name, "worker", **launch | {"ec2:InstanceType": "p5.48xlarge"}),
+        node("RunInstances", "RequestTag", stack.name, "worker", **launch | {"ec2:MetadataHttpTokens": "optional"}),
         node("CreateTags", "ResourceTag", "another-cluster", "worker", **{"aws:TagKeys": ["ray-node-status"]}),
         node("CreateTags", "ResourceTag", stack.name, "worker", **{"aws:TagKeys": ["ray-cluster-name"]}),
         Check("iam:PassRole", role, {"iam:PassedToService": "ec2.amazonaws.com"}),
@@ -138,3 +121,4 @@ def test_destroy_leaves_nothing_and_the_nodes_go_before_the_network(aws, stack):
     assert aws.inventory() == stack.before
     assert aws.deleted_in_use == []
     assert list((stack.runner.home / ".rayform").iterdir()) == []
+    assert_the_deployer_may(aws, stack.first_call)

@@ -10,6 +10,7 @@ import pytest
 from rayform.render.names import cluster_name
 from rayform.spec.load import merge
 from tests.rig.aws_cloud import error, tags
+from tests.rig.aws_faults import sessions_refused
 from tests.rig.hosts import LAUNCHER
 from tests.rig.project import eventually
 
@@ -77,6 +78,14 @@ def test_head_set_up_fails_so_its_worker_goes_and_destroy_removes_the_head(aws, 
     assert f"Log: {project.home}/.rayform/{NAME}/launch.log" in output
     project.destroy_nodes()
     assert aws.instances(NAME) == []
+
+
+def test_a_denied_ssm_session_is_not_taken_for_a_slow_boot(aws, project):
+    with aws.failing(sessions_refused("AccessDeniedException")):
+        output = change(project).up(fails=True)
+    assert "`ray up` failed" in output
+    assert "Allow ssm:StartSession" in output
+    project.destroy_nodes()
 
 
 def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, project):
@@ -156,6 +165,16 @@ def test_tags_rights_and_ssh_sources_change_under_a_running_job_and_a_rename_is_
     assert "replace" in project.preview()
     assert "actor trainer" in project.up(fails=True)
     assert (aws.inventory(), project.work()) == (inventory, work)
+
+
+def test_with_interrupt_a_live_change_survives_failed_ssh_calls(aws, project):
+    before = {each.id for each in aws.instances(NAME)}
+    with aws.failing(sessions_refused("ThrottlingException", times=2)):
+        change(project, when_busy="interrupt").up()
+    with aws.failing(sessions_refused("AccessDeniedException")):
+        output = change(project, when_busy="interrupt", idle_timeout="9m").up(fails=True)
+    assert "Allow ssm:StartSession" in output
+    assert {each.id for each in aws.instances(NAME)} == before
 
 
 def test_a_spot_worker_vanishes_and_the_job_ends_on_its_replacement(aws, project):

@@ -91,9 +91,12 @@ def users_own_ray(rig_available, tmp_path):
 
 @pytest.mark.extended
 def test_two_clusters_and_the_users_own_ray_do_not_harm_each_other(tmp_path, users_own_ray):
-    project = Project(tmp_path, tmp_path / "state", "one").init(LOCAL)
+    project = Project(tmp_path, tmp_path / "state", "one").init(LOCAL | {"storage": True})
     project.up()
     first = project.outputs()
+    project.python_on_head(
+        "result = ray.get(on_group('cpu', lambda: os.mkdir(os.environ['RAYFORM_STORAGE'] + '/run')))"
+    )
     work = project.start_work("cpu")
 
     project.stack = "two"
@@ -113,7 +116,8 @@ def test_two_clusters_and_the_users_own_ray_do_not_harm_each_other(tmp_path, use
     project.stack = "one"
     project.pulumi("stack", "select", "one")
     assert project.work() == work
-    project.destroy()
+    assert f"kept {first['storage_url']}, because it holds data" in project.destroy()
+    assert Path(first["storage_url"], "run").is_dir()
     assert users_own_ray()
     assert processes_under(project.home) == []
 
@@ -124,5 +128,5 @@ def test_mistakes_fail_at_preview_together_and_with_no_traceback(tmp_path):
         spec.write("idle_timout: 5m\n")
     output = project.pulumi("preview", fails=True)
     assert "Pulumi.local.yaml (rayform:overrides): workers.tokenize.mni: unknown key; did you mean min?" in output
-    assert "ray_configs/local.yaml:7: idle_timout: unknown key; did you mean idle_timeout?" in output
+    assert "ray_configs/local.yaml:8: idle_timout: unknown key; did you mean idle_timeout?" in output
     assert "Traceback" not in output

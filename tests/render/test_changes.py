@@ -36,6 +36,8 @@ def digests(source=TWO, contents=None, ray="2.61.0", secrets=None, **changes):
         ({"head": {"machine": "c5.large"}}, Effect.REBUILD, []),
         ({"aws": {"image_revision": 2}}, Effect.REBUILD, []),
         ({"software": {"python": "3.12"}}, Effect.REBUILD, []),
+        ({"storage": True}, Effect.REBUILD, []),
+        ({"storage": False}, Effect.NONE, []),
         ({"ray": "2.62.0"}, Effect.REBUILD, []),
         ({"secrets": {"HF_TOKEN": "new"}}, Effect.REBUILD, []),
         ({"name": "other"}, Effect.REPLACE, []),

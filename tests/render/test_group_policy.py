@@ -46,3 +46,10 @@ def test_the_types_limits_always_add_up_to_the_groups(minimum, more, alive, star
     limits = policy.limits(minimum, minimum + more, alive, starting, now=1).values()
     assert [sum(column) for column in zip(*limits, strict=True)] == [minimum, minimum + more]
     assert all(low <= high for low, high in limits)
+
+
+def test_throttling_is_reported_but_does_not_move_a_spot_group_to_on_demand():
+    policy = GroupPolicy(["spot", "on-demand"])
+    policy.refused("spot", "Node Launch Exception (RequestLimitExceeded): Request limit exceeded.", now=0)
+    assert policy.limits(1, 2, {}, {}, now=1) == {"spot": (1, 2), "on-demand": (0, 0)}
+    assert list(policy.trouble(1)["refusals"]) == ["spot"]

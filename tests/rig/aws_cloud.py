@@ -1,11 +1,13 @@
 """moto, wrapped so that its instances are real hosts, its calls are recorded and it can be made to fail."""
 
 import io
+import json
 import os
+import re
 import threading
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from urllib.parse import parse_qsl, urlencode
 
@@ -15,11 +17,15 @@ from werkzeug import Request, Response
 
 from rayform.aws.catalog import catalog
 from rayform.aws.images import PARAMETERS
+from tests.rig.aws_actions import s3_checks
 from tests.rig.hosts import LAUNCHER, gpu_files
+from tests.rig.iam import Check, denied
 from tests.rig.serving import serve
 
 ACCOUNT = "123456789012"
+_TESTS_KEY = "tests"
 _SHUTDOWN_SECONDS = 2
+_ATTACH_SECONDS = 2
 _NETWORK_DELETES = {"DeleteSubnet": "SubnetId", "DeleteSecurityGroup": "GroupId", "DeleteVpc": "VpcId"}
 
 
@@ -28,11 +34,31 @@ class Call:
     source: str
     action: str
     parameters: dict
+    service: str = ""
+    key_id: str = ""
+    query: dict = field(default_factory=dict)
+    body: bytes = field(default=b"", repr=False)
+
+    @classmethod
+    def of(cls, request):
+        body, target = request.get_data(), request.headers.get("X-Amz-Target", "").partition(".")[2]
+        signed = re.search(r"Credential=([^/]+)/[^/]+/[^/]*/([^/]+)/", request.headers.get("Authorization", ""))
+        key_id, service = signed.groups() if signed else ("", "s3")
+        parameters = json.loads(body) if target else {}
+        if request.mimetype == "application/x-www-form-urlencoded":
+            parameters = dict(parse_qsl(body.decode(), keep_blank_values=True))
+        action = target or parameters.get("Action") or f"{request.method} {request.path}"
+        query = request.args.to_dict()
+        return cls(request.remote_addr, action, parameters, service, key_id, query, body if "delete" in query else b"")
 
 
 def error(code, message, status=400):
     body = f"<Response><Errors><Error><Code>{code}</Code><Message>{message}</Message></Error></Errors></Response>"
     return Response(body, status, content_type="text/xml")
+
+
+def json_error(code):
+    return Response(json.dumps({"__type": code}), 400, content_type="application/x-amz-json-1.1")
 
 
 class AwsCloud:
@@ -57,9 +83,11 @@ class AwsCloud:
         self._lock = threading.RLock()
         self._boot_delay = boot_delay
         self._booting = set()
+        self._profiles = {}
         self._instance_types = {}
         self._placement_groups = {}
         self._answered = {}
+        self._sleeping_agents = set()
         self.url = serve(self.answer)
         self.environment = {
             "AWS_ENDPOINT_URL": self.url,
@@ -71,7 +99,7 @@ class AwsCloud:
 
     def client(self, service, region="us-west-2"):
         return boto3.client(
-            service, region, endpoint_url=self.url, aws_access_key_id="rig", aws_secret_access_key="rig"
+            service, region, endpoint_url=self.url, aws_access_key_id=_TESTS_KEY, aws_secret_access_key="rig"
         )
 
     def publish_images(self, region, account=ACCOUNT):
@@ -98,14 +126,17 @@ class AwsCloud:
 
     @Request.application
     def answer(self, request):
-        body = request.get_data()
-        is_form = request.mimetype == "application/x-www-form-urlencoded"
-        parameters = dict(parse_qsl(body.decode(), keep_blank_values=True)) if is_form else {}
-        call = Call(request.remote_addr, parameters.get("Action", f"{request.method} {request.path}"), parameters)
+        call = Call.of(request)
         self.calls.append(call)
         for fault in list(self.faults):
             if answer := fault(call):
                 return answer
+        if refusal := self._refusal(call):
+            return refusal
+        if call.action == "StartSession":
+            return Response("{}")
+        if call.action == "AttachInternetGateway":
+            time.sleep(_ATTACH_SECONDS)
         invocation = request.headers.get("amz-sdk-invocation-id")
         if not invocation or call.action.startswith("Describe"):
             return self._carry_out(request, call)
@@ -114,6 +145,46 @@ class AwsCloud:
             if invocation not in self._answered:
                 self._answered[invocation] = self._carry_out(request, call)
             return self._answered[invocation]
+
+    def _refusal(self, call):
+        """What AWS refuses and moto lets through."""
+        if call.service == "s3" and call.source != LAUNCHER:
+            (node,) = [each for each in self.instances(states=["running"]) if each.private_ip == call.source][-1:]
+            if not call.key_id or denied(self.policy_of(node), s3_checks(call)):
+                return Response("<Error><Code>AccessDenied</Code></Error>", 403, content_type="application/xml")
+        if call.action == "StartSession" and call.parameters["Target"] in self._sleeping_agents:
+            return json_error("TargetNotConnected")
+        if call.action == "CreateNatGateway":
+            return self._nat_refusal(call.parameters["SubnetId"], call.parameters["AllocationId"])
+        return None
+
+    def _nat_refusal(self, subnet_id, address):
+        with self._lock:
+            for backend in self._regions():
+                for subnet in (zone[subnet_id] for zone in backend.subnets.values() if subnet_id in zone):
+                    if not any(
+                        each.vpc and each.vpc.id == subnet.vpc_id for each in backend.internet_gateways.values()
+                    ):
+                        return error("Gateway.NotAttached", f"Network {subnet.vpc_id} has no Internet gateway attached")
+                for nat in backend.nat_gateways.values():
+                    if nat.state != "deleted" and address in repr(nat.address_set):
+                        return error(
+                            "Resource.AlreadyAssociated", f"Elastic IP address [{address}] is already associated"
+                        )
+        return None
+
+    def policy_of(self, instance):
+        """All that the instance's role may do now, as one policy."""
+        from moto.iam.models import iam_backends
+
+        with self._lock:
+            profile = self._profiles[instance.id].rpartition("/")[2]
+            (role,) = iam_backends[instance.ec2_backend.account_id]["aws"].get_instance_profile(profile).roles
+            texts = [*role.policies.values(), *(each.document for each in role.managed_policies.values())]
+        return {
+            "Version": "2012-10-17",
+            "Statement": [each for text in texts for each in json.loads(text)["Statement"]],
+        }
 
     def _carry_out(self, request, call):
         body, parameters = request.get_data(), call.parameters
@@ -135,6 +206,9 @@ class AwsCloud:
             if "LaunchTemplateId" in parameters and b"InvalidLaunchTemplateName.NotFound" in answer.get_data():
                 # moto gives the code for a missing name, whatever was asked for.
                 return error("InvalidLaunchTemplateId.NotFound", "The launch template does not exist.")
+            if call.action == "RunInstances" and "IamInstanceProfile.Arn" in parameters:
+                launched = re.findall(r"<instanceId>(.*?)<", answer.get_data(as_text=True))
+                self._profiles |= dict.fromkeys(launched, parameters["IamInstanceProfile.Arn"])
             if call.action == "TerminateInstances":
                 self._shut_down_slowly(parameters.values())
             if call.action.endswith("SecurityGroupIngress"):
@@ -208,6 +282,9 @@ class AwsCloud:
     def _boot(self, instance):
         with self._lock:
             if instance.state == "running":
+                # An SSM agent whose first sign-in is denied waits for half an hour.
+                if denied(self.policy_of(instance), [Check("ssmmessages:CreateControlChannel", "*")]):
+                    self._sleeping_agents.add(instance.id)
                 key = instance.ec2_backend.key_pairs[instance.key_name].material_public.decode()
                 allowed, files = self._ingress(instance), self.files(instance)
                 self.hosts.boot(instance.id, instance.private_ip, key, allowed, instance.public_ip, files)
@@ -262,8 +339,9 @@ class AwsCloud:
         finally:
             self.faults.remove(fault)
 
-    def calls_from_nodes(self):
-        return [call for call in self.calls if call.source != LAUNCHER]
+    def deployers_calls(self, first):
+        """The calls since `first` that Pulumi's providers and rayform made on the user's machine."""
+        return [call for call in self.calls[first:] if call.source == LAUNCHER and call.key_id != _TESTS_KEY]
 
 
 def tags(instance):

@@ -1,13 +1,16 @@
 """Judges calls against IAM policies with a real evaluator. moto looks at action names only."""
 
+import functools
 import json
 import re
 import subprocess
+import threading
 from dataclasses import dataclass, field
 
 from tests.rig.paths import DOWNLOADS, HERE
 
 ACCOUNT = "123456789012"
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -19,27 +22,33 @@ class Check:
     context: dict = field(default_factory=dict)
 
 
+@functools.cache
+def _evaluator():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(["node", HERE / "simulate.mjs"], cwd=DOWNLOADS / "iam", text=True, **pipes)
+
+
+@functools.cache
+def _is_allowed(simulation):
+    with _ONE_AT_A_TIME:
+        print(simulation, file=_evaluator().stdin, flush=True)
+        verdict = _evaluator().stdout.readline().strip()
+    assert verdict in ("Allowed", "ImplicitlyDenied", "ExplicitlyDenied"), (verdict, json.loads(simulation)["request"])
+    return verdict == "Allowed"
+
+
 def denied(policy, checks, region="us-west-2"):
-    simulations = [
-        {
-            "identityPolicies": [{"name": "policy", "policy": policy}],
-            "serviceControlPolicies": [],
-            "resourceControlPolicies": [],
-            "request": {
-                "principal": f"arn:aws:iam::{ACCOUNT}:role/node",
-                "action": check.action,
-                "resource": {"accountId": ACCOUNT, "resource": check.resource},
-                "contextVariables": {"aws:RequestedRegion": region} | check.context,
-            },
+    def simulation(check):
+        request = {
+            "principal": f"arn:aws:iam::{ACCOUNT}:role/node",
+            "action": check.action,
+            "resource": {"accountId": ACCOUNT, "resource": check.resource},
+            "contextVariables": {"aws:RequestedRegion": region} | check.context,
         }
-        for check in checks
-    ]
-    output = subprocess.check_output(
-        ["node", HERE / "simulate.mjs"], input=json.dumps(simulations), cwd=DOWNLOADS / "iam", text=True
-    )
-    verdicts = json.loads(output)
-    assert set(verdicts) <= {"Allowed", "ImplicitlyDenied", "ExplicitlyDenied"}, verdicts
-    return [check for check, verdict in zip(checks, verdicts, strict=True) if verdict != "Allowed"]
+        policies = {"serviceControlPolicies": [], "resourceControlPolicies": []}
+        return json.dumps({"identityPolicies": [{"name": "policy", "policy": policy}], **policies, "request": request})
+
+    return [check for check in checks if not _is_allowed(simulation(check))]
 
 
 def checks_for(call, cloud, region="us-west-2"):
@@ -87,8 +96,16 @@ def checks_for(call, cloud, region="us-west-2"):
     used += [f"security-group/{group}" for group in listed("SecurityGroupId")]
     used += [f"placement-group/{given['Placement.GroupName']}"] if "Placement.GroupName" in given else []
     public = {"ec2:Public": str(given["ImageId"] in cloud.public_images).lower()}
+    facts = {
+        "instance": {
+            "ec2:InstanceType": given["InstanceType"],
+            "ec2:MetadataHttpTokens": given["MetadataOptions.HttpTokens"],
+        }
+    }
+    snapshots = [value for key, value in given.items() if key.endswith(".Ebs.SnapshotId")]
     return [
-        *(Check(action, arn(f"{kind}/new"), tagged.get(kind, {})) for kind in made),
+        *(Check(action, arn(f"{kind}/new"), tagged.get(kind, {}) | facts.get(kind, {})) for kind in made),
+        *(Check(action, f"arn:aws:ec2:{region}::snapshot/{each}") for each in snapshots),
         *(Check(action, arn(resource)) for resource in used),
         Check(action, f"arn:aws:ec2:{region}::image/{given['ImageId']}", public),
         Check(action, arn(f"launch-template/{template_id}"), resource_tags(template)),

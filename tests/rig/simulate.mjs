@@ -1,12 +1,11 @@
-// Reads IAM simulations as JSON on standard input and prints each one's verdict. Run in the evaluator's folder.
-import { readFileSync } from "node:fs";
+// Answers each line of standard input, an IAM simulation as JSON, with a line that holds its verdict.
+// Run in the evaluator's folder.
 import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
 
 const { runSimulation } = createRequire(`${process.cwd()}/`)("@cloud-copilot/iam-simulate");
 
-const verdicts = [];
-for (const simulation of JSON.parse(readFileSync(0, "utf8"))) {
-  const answer = await runSimulation(simulation, {});
-  verdicts.push(answer.resultType === "error" ? JSON.stringify(answer.errors) : answer.overallResult);
+for await (const line of createInterface({ input: process.stdin })) {
+  const answer = await runSimulation(JSON.parse(line), {});
+  console.log(answer.resultType === "error" ? JSON.stringify(answer.errors) : answer.overallResult);
 }
-console.log(JSON.stringify(verdicts));

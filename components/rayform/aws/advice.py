@@ -11,6 +11,16 @@ ADVICE = (
         passes=True,
     ),
     Advice(
+        r"\(AccessDenied\w*\) when calling the StartSession",
+        "Your credentials may not open SSM sessions. Allow ssm:StartSession, or set aws.ssh_from to use plain SSH.",
+        ends_ray_up=True,
+    ),
+    Advice(
+        "TargetNotConnected",
+        "The node's SSM agent has not signed in. It needs a way out to SSM, and an instance profile of your own needs"
+        " the rights of AmazonSSMManagedInstanceCore. Or set aws.ssh_from to use plain SSH.",
+    ),
+    Advice(
         "VcpuLimitExceeded|InstanceLimitExceeded|MaxSpotInstanceCountExceeded|VolumeLimitExceeded",
         "The account's quota is used up. Raise it in Service Quotas (Amazon EC2), or lower min.",
         lasting_after=0,

@@ -82,6 +82,9 @@ def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterat
     for machine in filter(None, map(find_machine, group.machine)):
         if group.placement_group and re.match(r"t\d|.*-flex", machine.name):
             yield Problem((*key, "placement_group"), f"cannot hold {machine.name}; remove it, or choose another type")
+        if group.ami is None and re.match(r"[pg][23]", machine.name):
+            cause = f"the default GPU image cannot drive the {machine.gpu_model} of {machine.name}"
+            yield Problem((*key, "machine"), f"{cause}; choose a newer type, or set ami to an image that can")
         if machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
             yield Problem((*key, "disk_gb"), f"is too small for the GPU image; use {GPU_IMAGE_GB} or more")
 

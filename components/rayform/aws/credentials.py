@@ -32,7 +32,7 @@ class Credentials:
         self._provider = {key: _decoded(key, value) for key, value in provider.items() if value}
 
     def environment(self) -> dict[str, str]:
-        """For child processes. Roles are assumed anew, so that each child has a full hour."""
+        """For child processes. Roles are assumed anew, so that each child has their whole `duration`."""
         provider = self._provider
         environment = dict(os.environ)
         for setting, (variable, _) in _FILE_VARIABLES.items():
@@ -83,6 +83,7 @@ def _role_arguments(role: dict[str, Any]) -> dict[str, Any]:
     arguments = {
         "RoleArn": role["role_arn"],
         "RoleSessionName": role.get("session_name") or "rayform",
+        "DurationSeconds": _seconds(role.get("duration") or ""),
         "ExternalId": role.get("external_id"),
         "SourceIdentity": role.get("source_identity"),
         "Policy": role.get("policy"),
@@ -91,6 +92,12 @@ def _role_arguments(role: dict[str, Any]) -> dict[str, Any]:
         "TransitiveTagKeys": role.get("transitive_tag_keys"),
     }
     return {name: value for name, value in arguments.items() if value}
+
+
+def _seconds(duration: str) -> int:
+    """From the provider's form, such as 1h30m."""
+    units = {"h": 3600, "m": 60, "s": 1}
+    return int(sum(float(count) * units[unit] for count, unit in re.findall(r"([\d.]+)([hms])", duration)))
 
 
 def _read_token(web: dict[str, Any], environment: dict[str, str]) -> str:

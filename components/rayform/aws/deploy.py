@@ -102,6 +102,8 @@ class _AwsCluster:
         writable = pulumi.Output.all(self.spec.buckets.write, storage_url)
         wanted, workers = self.settings.identity, self.spec.workers.values()
         extra_groups = [each for group in workers for each in group.node_config.get("SecurityGroupIds", [])]
+        disks = [each.get("Ebs", {}) for group in workers for each in group.node_config.get("BlockDeviceMappings", [])]
+        tokens = {group.node_config.get("MetadataOptions", {}).get("HttpTokens", "required") for group in workers}
         args = IdentityArgs(
             cluster_name=self.cluster,
             region=self.region.name,
@@ -112,6 +114,9 @@ class _AwsCluster:
             spot=any(group.spot for group in workers),
             placement_groups=[each.name for each in self.placement_groups.values()],
             reservations=[group.capacity_reservation for group in workers if group.capacity_reservation],
+            machines=sorted({machine for group in workers or [self.spec.head] for machine in group.machine}),
+            snapshots=sorted({disk["SnapshotId"] for disk in disks if "SnapshotId" in disk}),
+            require_imdsv2=tokens <= {"required"},
             head_images=self.spec.images([HEAD]),
             worker_images=self.spec.images(self.spec.workers),
             shutdown=bool(self.spec.shutdown.idle or self.spec.shutdown.after),

@@ -27,9 +27,15 @@ class IdentityArgs:
     spot: bool = False
     placement_groups: Ids = ()
     reservations: Sequence[str] = ()
+    machines: Sequence[str] = ()
+    """The types that the head may launch. By default, any."""
+    snapshots: Sequence[str] = ()
+    """The EBS snapshots that workers' disks start from."""
+    require_imdsv2: bool = True
     shutdown: bool = False
     """Whether the head may terminate itself."""
     session_manager: bool = True
+    """Leave it on even if you use plain SSH: an agent that was refused once waits half an hour to try again."""
     head_images: Sequence[str] = ()
     """Container images. Those in ECR get pull rights."""
     worker_images: Sequence[str] = ()
@@ -91,6 +97,9 @@ class Identity(Component):
                 shutdown=args.shutdown,
                 placement_groups=known["placement_groups"],
                 reservations=args.reservations,
+                machines=args.machines,
+                snapshots=args.snapshots,
+                require_imdsv2=args.require_imdsv2,
             )
         )
 

@@ -62,16 +62,13 @@ class Network(Component):
         if not args.zones:
             raise ValueError("Network needs zones, or subnet_ids")
         self.vpc_id = self._make(aws.ec2.Vpc, "vpc", cidr_block=args.cidr, enable_dns_hostnames=True).id
-        gateway = self._make(aws.ec2.InternetGateway, "gateway", vpc_id=self.vpc_id)
+        # It cannot be moved to a new VPC while the old nodes' public addresses depend on it.
+        options = {"replace_on_changes": ["vpcId"]}
+        gateway = self._make(aws.ec2.InternetGateway, "gateway", vpc_id=self.vpc_id, options=options)
         table = self._route_table("public", gateway_id=gateway.id)
         if args.private:
-            # A fixed zone, so that a change of machines does not move the gateway.
-            outside = self._subnet("public", min(args.zones), table, "nat")
-            address = self._make(aws.ec2.Eip, "nat", domain="vpc")
-            nat = self._make(aws.ec2.NatGateway, "nat", allocation_id=address.allocation_id, subnet_id=outside.id)
-            table = self._route_table("private", nat_gateway_id=nat.id)
-        tier = "private" if args.private else "public"
-        subnets = {zone: self._subnet(tier, zone, table, f"{tier}-{zone}").id for zone in args.zones}
+            table = self._route_table("private", nat_gateway_id=self._nat_gateway(gateway, table).id)
+        subnets = {zone: self._subnet("private" if args.private else "public", zone, table).id for zone in args.zones}
         self._make(
             aws.ec2.VpcEndpoint,
             "s3",
@@ -83,6 +80,26 @@ class Network(Component):
         self.subnets = pulumi.Output.all(self.vpc_id, subnets).apply(
             lambda known: [Subnet(known[1][zone], zone, known[0], not args.private) for zone in args.zones]
         )
+
+    def _nat_gateway(self, gateway: aws.ec2.InternetGateway, public: aws.ec2.RouteTable) -> aws.ec2.NatGateway:
+        """Named after its zone, so that a move makes a new gateway and address before the old ones go."""
+        zone = min(self._args.zones)
+        options = self._once_named_nat(zone)
+        address = self._make(aws.ec2.Eip, f"nat-{zone}", domain="vpc", options=options)
+        nat: aws.ec2.NatGateway = self._make(
+            aws.ec2.NatGateway,
+            f"nat-{zone}",
+            allocation_id=address.allocation_id,
+            # The zone's public subnet, so that turning `private` on or off makes no second subnet with its range.
+            subnet_id=self._subnet("public", zone, public).id,
+            # An address serves one gateway at a time.
+            options=options | {"depends_on": [gateway], "delete_before_replace": True},
+        )
+        return nat
+
+    def _once_named_nat(self, zone: str) -> dict[str, Any]:
+        """In format 1, the NAT gateway, its address and its subnet had no zone in their names."""
+        return {"aliases": [pulumi.Alias(name=self.child_name("nat"))]} if zone == min(self._args.zones) else {}
 
     def _route_table(self, tier: str, **way_out: pulumi.Input[str]) -> aws.ec2.RouteTable:
         table: aws.ec2.RouteTable = self._make(aws.ec2.RouteTable, tier, vpc_id=self.vpc_id)
@@ -97,7 +114,8 @@ class Network(Component):
         )
         return table
 
-    def _subnet(self, tier: str, zone: str, table: aws.ec2.RouteTable, name: str) -> aws.ec2.Subnet:
+    def _subnet(self, tier: str, zone: str, table: aws.ec2.RouteTable) -> aws.ec2.Subnet:
+        name, options = f"{tier}-{zone}", self._once_named_nat(zone) if tier == "public" else {}
         # The range follows from the zone's letter, so adding a zone moves no other subnet.
         slot = ord(zone[-1]) - ord("a") + (8 if tier == "private" else 0)
         subnet: aws.ec2.Subnet = self._make(
@@ -107,6 +125,7 @@ class Network(Component):
             availability_zone=zone,
             cidr_block=str(list(IPv4Network(self._args.cidr).subnets(4))[slot]),
             map_public_ip_on_launch=not self._args.private,
+            options=options,
         )
         self.child(
             aws.ec2.RouteTableAssociation,
@@ -114,6 +133,7 @@ class Network(Component):
             region=self._args.region,
             subnet_id=subnet.id,
             route_table_id=table.id,
+            options=options,
         )
         return subnet
 

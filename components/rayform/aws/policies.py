@@ -53,8 +53,14 @@ def autoscaler(
     shutdown: bool = False,
     placement_groups: Sequence[str] = (),
     reservations: Sequence[str] = (),
+    machines: Sequence[str] = (),
+    snapshots: Sequence[str] = (),
+    require_imdsv2: bool = True,
 ) -> list[Statement]:
-    """Lets the head launch, tag and terminate this cluster's workers, and nothing else."""
+    """Lets the head launch, tag and terminate this cluster's workers, and nothing else.
+
+    With no `machines`, it may launch any type.
+    """
     arn = f"arn:{partition(scope.region)}"
     run, instances = ["ec2:RunInstances"], [scope.ec2("instance/*")]
 
@@ -69,11 +75,15 @@ def autoscaler(
         *(scope.ec2(f"placement-group/{name}") for name in placement_groups),
         *(f"{arn}:ec2:{scope.region}:*:capacity-reservation/{each}" for each in reservations),
         *(f"{arn}:ec2:{scope.region}::image/{ami}" for ami in own_amis),
+        *(f"{arn}:ec2:{scope.region}::snapshot/{each}" for each in snapshots),
         *(scope.ec2(f"{kind}/*") for kind in ("volume", "network-interface", "spot-instances-request")),
     ]
+    launch: dict[str, Any] = is_worker("RequestTag")
+    launch |= {"ec2:InstanceType": sorted(machines)} if machines else {}
+    launch |= {"ec2:MetadataHttpTokens": "required"} if require_imdsv2 else {}
     statements = [
         allow("ListNodes", ["ec2:DescribeInstances"], ["*"], StringEquals={"aws:RequestedRegion": scope.region}),
-        allow("LaunchWorkers", run, instances, StringEquals=is_worker("RequestTag")),
+        allow("LaunchWorkers", run, instances, StringEquals=launch),
         allow("LaunchWithOwnParts", run, parts),
         # Not by id: a head keeps launching from the old image until a change to a new one has gone through.
         allow("LaunchPublicImages", run, [f"{arn}:ec2:{scope.region}::image/*"], Bool={"ec2:Public": "true"}),
@@ -132,36 +142,34 @@ def session_manager() -> Statement:
 
 
 def buckets(region: str, read: Sequence[str], write: Sequence[str]) -> list[Statement]:
-    """Whoever may write under a path may read there too."""
+    """Lets a node read under each path, and write under those in `write`, in the way that pyarrow does."""
     if not read and not write:
         return []
     s3 = f"arn:{partition(region)}:s3:::"
     writable = sorted({_literal(normal_bucket_path(path)) for path in write})
     readable = sorted({*writable, *(_literal(normal_bucket_path(path)) for path in read)})
-    prefixes: dict[str, list[str]] = {}
-    for path in readable:
-        bucket, _, prefix = path.partition("/")
-        prefixes.setdefault(bucket, []).append(prefix)
 
+    def objects(paths: Sequence[str]) -> list[str]:
+        # pyarrow first asks whether the path itself is an object.
+        return [s3 + each for path in paths for each in ([path, f"{path}/*"] if "/" in path else [f"{path}/*"])]
+
+    # pyarrow asks whether the bucket exists, with a call that has no prefix to put a condition on.
+    listed = sorted({s3 + path.partition("/")[0] for path in readable})
     statements = [
-        allow("FindBuckets", ["s3:GetBucketLocation"], [s3 + bucket for bucket in prefixes]),
-        allow("ReadObjects", ["s3:GetObject", "s3:GetObjectVersion"], [f"{s3}{path}/*" for path in readable]),
+        allow("ListBuckets", ["s3:GetBucketLocation", "s3:ListBucket"], listed),
+        allow("ReadObjects", ["s3:GetObject", "s3:GetObjectVersion"], objects(readable)),
     ]
-    if whole := [s3 + bucket for bucket, own in prefixes.items() if "" in own]:
-        statements.append(allow("ListBuckets", ["s3:ListBucket"], whole))
-    for index, (bucket, own) in enumerate(item for item in prefixes.items() if "" not in item[1]):
-        patterns = [pattern for prefix in own for pattern in (prefix, f"{prefix}/*")]
-        statements.append(
-            allow(f"ListPrefixes{index}", ["s3:ListBucket"], [s3 + bucket], StringLike={"s3:prefix": patterns})
-        )
     if writable:
-        actions = [
-            "s3:PutObject",
-            "s3:DeleteObject",
-            "s3:AbortMultipartUpload",
-            "s3:ListMultipartUploadParts",
-        ]
-        statements.append(allow("WriteObjects", actions, [f"{s3}{path}/*" for path in writable]))
+        actions = ["s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload", "s3:ListMultipartUploadParts"]
+        statements.append(allow("WriteObjects", actions, objects(writable)))
+    # To make the folder a/b, pyarrow also writes an empty object named a/.
+    parents = {
+        "/".join(parts[:depth]) for parts in (each.split("/") for each in writable) for depth in range(2, len(parts))
+    }
+    if parents:
+        statements.append(
+            allow("MarkParentFolders", ["s3:GetObject", "s3:PutObject"], [f"{s3}{each}/" for each in sorted(parents)])
+        )
     return statements
 
 

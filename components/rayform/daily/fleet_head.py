@@ -20,6 +20,7 @@ class FleetHead(Head):
             raise LaunchError(f"{request.cluster} has no running head; `pulumi up` starts one")
         if missing := fleet.missing_tools():
             raise LaunchError("\n".join(missing))
+        fleet.reconnect_seconds = 0  # Somebody is waiting for the answer.
         self._fleet, self._node, self.token = fleet, node, token
         monitoring = USUAL_PORTS if request.metadata.get("monitoring") else {}
         self.ports = monitoring | {"dashboard": fleet.dashboard_port(node)}

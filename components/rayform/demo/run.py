@@ -21,8 +21,11 @@ from rayform.cli.pulumi_cli import find_pulumi
 from rayform.launch.status import run_on_head
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
+from rayform.local.config import own_storage_path
 from rayform.local.fleet import LocalFleet
+from rayform.local.storage import FolderStore
 from rayform.render.names import cluster_name
+from rayform.storage import StorageRequest
 
 _HERE = Path(__file__).parent
 _PROJECT = "rayform-demo"
@@ -58,6 +61,7 @@ def run_demo() -> None:
             _kill_children()
             sweep(fleet)
             Workspace(cluster).remove()
+            FolderStore(StorageRequest(target="local", name=own_storage_path(cluster)), {}).remove_if_empty()
 
 
 class _Project:

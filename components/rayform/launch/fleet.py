@@ -43,10 +43,14 @@ class Advice:
     """Whether `ray up` is worth trying again shortly."""
     lasting_after: float = math.inf
     """For how many seconds it may go on before waiting for workers is given up."""
+    ends_ray_up: bool = False
+    """Whether to stop `ray up`, which would take this for a slow boot and keep trying for 15 minutes."""
 
 
 class Fleet(ABC):
     poll_seconds: float = 2
+    reconnect_seconds: float = 0
+    """For how long an update keeps trying a head that it cannot connect to."""
     advice: Sequence[Advice] = ()
 
     @abstractmethod

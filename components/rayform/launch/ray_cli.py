@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -58,6 +59,10 @@ def _run_module(workspace: Workspace, fleet: Fleet, arguments: list[str], timeou
     with workspace.log.open("ab", buffering=0) as log:
         log.write(f"\n=== {datetime.now().astimezone():%F %T %z} {' '.join(arguments)}\n".encode())
         start = log.tell()
+
+        def output() -> str:
+            return _TERMINAL_CODES.sub("", workspace.log.read_bytes()[start:].decode(errors="replace"))
+
         with subprocess.Popen(
             [*python, "rayform.launch.tether", *python, *arguments],
             stdin=subprocess.PIPE,
@@ -67,9 +72,11 @@ def _run_module(workspace: Workspace, fleet: Fleet, arguments: list[str], timeou
             env=environment,
             start_new_session=True,
         ) as process:
-            try:
-                status: int | None = process.wait(timeout)
-            except subprocess.TimeoutExpired:
-                status = None
-    output = workspace.log.read_bytes()[start:].decode(errors="replace")
-    return Outcome(status, _TERMINAL_CODES.sub("", output))
+            deadline, fatal = time.monotonic() + timeout, [each.pattern for each in fleet.advice if each.ends_ray_up]
+            status = None
+            while status is None and time.monotonic() < deadline:
+                try:
+                    status = process.wait(min(1, timeout))
+                except subprocess.TimeoutExpired:
+                    status = 1 if any(re.search(pattern, output()) for pattern in fatal) else None
+    return Outcome(status, output())

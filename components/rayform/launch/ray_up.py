@@ -21,12 +21,14 @@ def ray_up(workspace: Workspace, fleet: Fleet, deadline: float, *options: str, e
         )
         if outcome.status == 0:
             return
+        advice = fleet.advice_on(outcome.tail(12))
+        details = outcome.tail() + (f"\n{advice.mend}" if advice else "")
         if outcome.status is None:
-            raise LaunchError(f"launch_timeout passed before `ray up` had finished:\n{outcome.tail()}")
+            raise LaunchError(f"launch_timeout passed before `ray up` had finished:\n{details}")
         if reasons := re.findall(r"^RAYFORM-FAILURE \S+ (.*?)\r*$", outcome.output, re.MULTILINE):
             raise LaunchError(f"group head: {reasons[-1]}")
-        advice, pause = fleet.advice_on(outcome.tail(8)), next(pauses, None)
+        pause = next(pauses, None)
         if not (advice and advice.passes and pause and time.monotonic() + pause < deadline):
-            raise LaunchError(f"`ray up` failed:\n{outcome.tail()}" + (f"\n{advice.mend}" if advice else ""))
+            raise LaunchError(f"`ray up` failed:\n{details}")
         say(f"{advice.mend} Trying again in {pause} s.")
         time.sleep(pause)

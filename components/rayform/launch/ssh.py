@@ -15,6 +15,8 @@ _ENTER = "$(sed 's/exec/exec {flags}/' ~/.rayform/enter 2>/dev/null)"
 
 
 class SshFleet(Fleet):
+    reconnect_seconds = 120
+
     def __init__(self, auth: Mapping[str, Any]) -> None:
         self._auth = auth
 

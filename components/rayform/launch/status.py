@@ -1,6 +1,7 @@
 """What the head says about the cluster."""
 
 import subprocess
+import time
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,6 +10,8 @@ from rayform.launch.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
 from rayform.render.changes import Fingerprint
 from rayform.render.names import NODE_ENVIRONMENT, NODE_FOLDER
+
+_SSH_FAILED = 255
 
 
 class HeadUnreachableError(LaunchError):
@@ -81,13 +84,20 @@ class Status(BaseModel):
 
 
 def run_on_head(fleet: Fleet, head: Node, command: str, timeout: float = 120) -> str:
-    try:
-        result = fleet.run(head, f". {NODE_ENVIRONMENT} && {command}", timeout)
-    except subprocess.TimeoutExpired:
-        raise HeadUnreachableError(f"the head ({head.id}) did not answer in {timeout:.0f} s") from None
-    if result.returncode:
-        raise HeadUnreachableError(f"the head ({head.id}) failed to answer: {result.stderr.strip()[-600:]}")
-    return result.stdout
+    """Runs the command again if ssh itself fails, so it must be safe to repeat."""
+    deadline = time.monotonic() + fleet.reconnect_seconds
+    while True:
+        try:
+            result = fleet.run(head, f". {NODE_ENVIRONMENT} && {command}", timeout)
+        except subprocess.TimeoutExpired:
+            raise HeadUnreachableError(f"the head ({head.id}) did not answer in {timeout:.0f} s") from None
+        if not result.returncode:
+            return result.stdout
+        advice = fleet.advice_on(result.stderr) if result.returncode == _SSH_FAILED else None
+        if result.returncode != _SSH_FAILED or time.monotonic() >= deadline or (advice and advice.ends_ray_up):
+            cause = result.stderr.strip()[-600:] + (f"\n{advice.mend}" if advice else "")
+            raise HeadUnreachableError(f"the head ({head.id}) failed to answer: {cause}")
+        time.sleep(fleet.poll_seconds)
 
 
 def run_script(fleet: Fleet, head: Node, call: str, timeout: float = 120) -> str:

@@ -16,7 +16,7 @@ from rayform.launch.request import Request, Secrets
 from rayform.launch.status import HeadUnreachableError, read_status, run_script
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
-from rayform.render.changes import Change, Effect
+from rayform.render.changes import Change, Effect, Fingerprint, classify
 from rayform.render.config import launcher_ray_version
 from rayform.render.names import group_of
 from rayform.targets import open_fleet
@@ -58,15 +58,16 @@ def _check_this_machine(request: Request, fleet: Fleet) -> None:
 def _plan(request: Request, fleet: Fleet, head: Node | None) -> Change:
     if not head or not head.was_set_up:
         return Change(Effect.REBUILD)
-    try:
-        ray_running = read_status(fleet, head).ray_running
-    except HeadUnreachableError as error:
-        if request.when_busy != "interrupt":
-            mend = "It may be running jobs. To rebuild it anyway, set `when_busy: interrupt` in the spec."
-            raise LaunchError(f"{error}\n{mend}") from None
-        ray_running = False
-    if not ray_running:
+    # Only a spec that calls for new nodes may remove a head that cannot be asked. A failed ssh says nothing about it.
+    running = Fingerprint.from_tags(head.tags)
+    if running and request.when_busy == "interrupt" and classify(running, request.fingerprint).ends_nodes_of("head"):
         return Change(Effect.REBUILD)
+    try:
+        if not read_status(fleet, head).ray_running:
+            return Change(Effect.REBUILD)
+    except HeadUnreachableError as error:
+        fix = f"No node was touched. Try again; if the head is broken, terminate {head.id} and run `pulumi up`."
+        raise LaunchError(f"{error}\n{fix}") from None
     change = change_to(request, fleet, head)
     spare_work(request, fleet, head, change)
     return change

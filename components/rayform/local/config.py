@@ -38,9 +38,13 @@ def nodes_path(cluster: str) -> str:
     return f"{workspace_path(cluster)}/nodes"
 
 
+def own_storage_path(cluster: str) -> str:
+    """For `storage: true`. It is beside the cluster's workspace, which destroy removes whole."""
+    return f"{workspace_path(cluster)}.storage"
+
+
 def storage_path(spec: ClusterSpec, cluster: str) -> str | None:
-    """Beside the cluster's workspace, which destroy removes whole."""
-    return f"{workspace_path(cluster)}.storage" if spec.storage is True else spec.storage_url
+    return own_storage_path(cluster) if spec.storage is True else spec.storage_url
 
 
 def example(spec: ClusterSpec, cluster: str) -> TargetConfig:

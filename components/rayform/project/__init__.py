@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rayform.project.files import FileSet
+from rayform.project.ray_extras import check_extras
 from rayform.project.requirements import conflict_with_ray, flatten
+from rayform.render.commands import DEFAULT_PYTHON
 from rayform.render.model import Contents
-from rayform.spec import ClusterSpec, Problem, group_key
+from rayform.spec import ClusterSpec, Key, Problem, group_key
+from rayform.spec.software import Additions
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Project:
                     requirements[path] = flatten(self.root, path, ray_version)
                 except ValueError as error:
                     problems.append(Problem((*key, "requirements", index), str(error)))
+        for name, group in spec.groups.items():
+            lines = _requirement_lines(("software",), spec.software, requirements)
+            lines |= _requirement_lines(group_key(name), group, requirements)
+            problems += check_extras(lines, spec.software.python or DEFAULT_PYTHON)
         return Contents(files, requirements), problems
 
     def pack(self, metadata: dict[str, Any], folder: Path) -> None:
@@ -53,3 +60,10 @@ class Project:
         for path, name in metadata["requirements"].items():
             for suffix, lines in flatten(self.root, path, metadata["ray"]).items():
                 (folder / "requirements" / f"{name}.{suffix}").write_text("".join(f"{line}\n" for line in lines))
+
+
+def _requirement_lines(key: Key, part: Additions, files: dict[str, dict[str, list[str]]]) -> dict[Key, list[str]]:
+    lines: dict[Key, list[str]] = {(*key, "pip", index): [line] for index, line in enumerate(part.pip)}
+    for index, path in enumerate(part.requirements):
+        lines[*key, "requirements", index] = [line for listed in files.get(path, {}).values() for line in listed]
+    return lines

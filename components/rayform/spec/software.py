@@ -29,7 +29,7 @@ def parse_requirement(text: str) -> Requirement | None:
         requirement = None
     if not requirement or requirement.name.endswith((".whl", ".tar.gz")) or (requirement.url or "").startswith("file:"):
         raise ValueError(
-            f"{text!r} is not a requirement such as pyarrow==21.0.0; for a local package, send it with files"
+            f"{text!r} is not a requirement such as tiktoken==0.12.0; for a local package, send it with files"
             " and install it in setup"
         )
     return requirement
