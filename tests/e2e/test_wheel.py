@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 from tests.rig.paths import REPOSITORY
 from tests.rig.project import Project
+from tests.rig.releases import venv_with
 
 pytestmark = [pytest.mark.local, pytest.mark.extended]
 
@@ -19,12 +19,9 @@ def test_the_wheel_runs_the_demo_and_a_project_from_its_init_comes_up_and_runs_a
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=REPOSITORY, check=True
     )
     (wheel,) = tmp_path.glob("*.whl")
-    venv = tmp_path / "venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    venv = venv_with(tmp_path / "venv")
     install = [Path(sys.prefix, "bin/uv"), "pip", "install", "--offline", "--no-deps", "--python", venv, wheel]
     subprocess.run(install, check=True)
-    (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    (venv / "bin/ray").symlink_to(Path(sys.prefix, "bin/ray"))
 
     project = Project(tmp_path, tmp_path / "state", "dev", {"PATH": f"{venv}/bin:{sys.prefix}/bin:/usr/bin:/bin"})
     assert "Nodes left: 0" in project.run("rayform", "demo")

@@ -209,6 +209,8 @@ class AwsCloud:
             if call.action == "RunInstances" and "IamInstanceProfile.Arn" in parameters:
                 launched = re.findall(r"<instanceId>(.*?)<", answer.get_data(as_text=True))
                 self._profiles |= dict.fromkeys(launched, parameters["IamInstanceProfile.Arn"])
+            if call.action == "ModifyVpcEndpoint":
+                self._route_to_endpoint(parameters)
             if call.action == "TerminateInstances":
                 self._shut_down_slowly(parameters.values())
             if call.action.endswith("SecurityGroupIngress"):
@@ -249,6 +251,18 @@ class AwsCloud:
         for template in (each for backend in self._regions() for each in backend.launch_templates.values()):
             specifications = template.versions[0].data.get("TagSpecifications", [])
             specifications[:] = [each for each in specifications if each["ResourceType"] != "launch-template"]
+
+    def _route_to_endpoint(self, parameters):
+        # moto adds an endpoint's route only when the endpoint is made.
+        for backend in self._regions():
+            if (
+                endpoint := backend.vpc_end_points.get(parameters["VpcEndpointId"])
+            ) and "AddRouteTableId.1" in parameters:
+                target = {
+                    "vpc_endpoint_id": endpoint.id,
+                    "destination_prefix_list_id": endpoint.destination_prefix_list_id,
+                }
+                backend.create_route(parameters["AddRouteTableId.1"], None, **target)
 
     def _note_if_in_use(self, call):
         if resource := call.parameters.get(_NETWORK_DELETES.get(call.action)):
