@@ -6,6 +6,7 @@ import pytest
 
 from rayform.spec.load import merge
 from tests.rig.aws_actions import deployer_checks
+from tests.rig.aws_faults import slow
 from tests.rig.iam import denied
 from tests.rig.paths import REPOSITORY
 
@@ -40,7 +41,8 @@ def test_a_network_turns_private_gets_a_new_first_zone_and_turns_public_again(aw
         gateways = ec2.describe_nat_gateways(Filters=in_vpc)["NatGateways"]
         return [zones[each["SubnetId"]] for each in gateways if each["State"] != "deleted"]
 
-    assert nat_zones(**private) == ["us-west-2b"]
+    with aws.failing(slow("AttachInternetGateway", 3)):
+        assert nat_zones(**private) == ["us-west-2b"]
     assert nat_zones(**private, zones=["us-west-2a", "us-west-2b"]) == ["us-west-2a"]
     assert nat_zones(zones=["us-west-2a", "us-west-2b"]) == []
     project.destroy()
@@ -56,7 +58,7 @@ def test_a_bucket_with_data_outlives_destroy_and_is_found_again_and_an_empty_one
         "aws": {"tags": {"team": "ml"}, "identity": identity, "ssh_from": "10.0.0.0/8"},
         "head": {"placement_group": True},
     }
-    project = aws_project("dev", merge(SPEC, rich | {"storage": True}))
+    project = aws_project("dev", merge(SPEC, rich | {"storage": True, "name": "stored"}))
     project.up()
     url = project.outputs()["storage_url"]
     bucket = {"Bucket": url.removeprefix("s3://")}
@@ -64,7 +66,7 @@ def test_a_bucket_with_data_outlives_destroy_and_is_found_again_and_an_empty_one
     assert "AES256" in repr(s3.get_bucket_encryption(**bucket))
     s3.put_object(**bucket, Key="checkpoint", Body=b"weights")
 
-    project.configure(merge(SPEC, {"storage": True}))
+    project.configure(merge(SPEC, {"storage": True, "name": "stored"}))
     project.up("--refresh")
     assert f"kept {url}, because it holds data" in project.destroy()
 

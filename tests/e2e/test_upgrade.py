@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.rig.aws_faults import slow
 from tests.rig.project import eventually
 from tests.rig.releases import FORMAT_1, venv_at
 
@@ -42,7 +43,9 @@ def test_an_upgrade_replaces_nothing_keeps_the_job_and_destroys_cleanly(aws, aws
 
     use(project, venv_at(FORMAT_1, tmp_path))
     try:
-        project.up()
+        # That release does not wait for the internet gateway.
+        with aws.failing(slow("CreateNatGateway", 5)):
+            project.up()
         (head,) = [
             each.id for each in aws.instances() if each.private_ip in project.outputs()["head_address"].split(":")
         ]

@@ -25,7 +25,6 @@ from tests.rig.serving import serve
 ACCOUNT = "123456789012"
 _TESTS_KEY = "tests"
 _SHUTDOWN_SECONDS = 2
-_ATTACH_SECONDS = 2
 _NETWORK_DELETES = {"DeleteSubnet": "SubnetId", "DeleteSecurityGroup": "GroupId", "DeleteVpc": "VpcId"}
 
 
@@ -135,8 +134,6 @@ class AwsCloud:
             return refusal
         if call.action == "StartSession":
             return Response("{}")
-        if call.action == "AttachInternetGateway":
-            time.sleep(_ATTACH_SECONDS)
         invocation = request.headers.get("amz-sdk-invocation-id")
         if not invocation or call.action.startswith("Describe"):
             return self._carry_out(request, call)
@@ -259,7 +256,7 @@ class AwsCloud:
                 endpoint := backend.vpc_end_points.get(parameters["VpcEndpointId"])
             ) and "AddRouteTableId.1" in parameters:
                 target = {
-                    "vpc_endpoint_id": endpoint.id,
+                    "gateway_id": endpoint.id,
                     "destination_prefix_list_id": endpoint.destination_prefix_list_id,
                 }
                 backend.create_route(parameters["AddRouteTableId.1"], None, **target)

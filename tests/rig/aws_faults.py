@@ -1,6 +1,7 @@
 """Things that EC2 and SSM do now and then, for `AwsCloud.failing`."""
 
 import itertools
+import time
 
 from tests.rig.aws_cloud import error, json_error
 
@@ -55,3 +56,7 @@ def scarce(free):
 def sessions_refused(code, times=None):
     refusals = itertools.count() if times is None else iter(range(times))
     return lambda call: json_error(code) if call.action == "StartSession" and next(refusals, None) is not None else None
+
+
+def slow(action, seconds):
+    return lambda call: time.sleep(seconds) if call.action == action else None
