@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slurm
 extended = pytest.mark.extended
 
 SPEC = {"name": "rig", "slurm": {"nodes": 2, "cpus": 2, "gpus": 2, "memory_gb": 3, "time": "20m"}, "monitoring": False}
+IMAGES = {"CE_IMAGES": "/images"}
 ON_EACH_NODE = """
 import json, os, ray, socket, sys
 ray.init(log_to_driver=False)
@@ -50,6 +51,8 @@ def nothing_is_left(slurm):
         slurm.as_root("scancel --user=ubuntu")
         for path in slurm.bin.iterdir():
             path.unlink()
+        for name in ("srun", "disk-is-full", "use-squashfuse"):
+            (slurm.home / name).unlink(missing_ok=True)
 
 
 def saved(slurm, /, **changes):
@@ -211,12 +214,11 @@ def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
 
 @extended
 def test_inside_an_allocation_with_a_proxy_and_a_recording_container_engine(slurm):
-    record = 'echo "$*" >>~/srun; for word; do shift; [[ $word == --environment=* ]] || set -- "$@" "$word"; done'
-    slurm.stand_in("srun", f'{record}; exec /usr/bin/srun "$@"')
+    slurm.install_container_tools()
     spec = saved(slurm, slurm={"container": {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh"}})
     command = ["rayform", "slurm", "shell", spec, "--", "bash", "-c", "ray job submit -- true && exit 5"]
     proxy = {"http_proxy": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9"}
-    status, output = slurm.run("salloc", "-N2", "-c2", "--job-name=mine", *command, environment=proxy)
+    status, output = slurm.run("salloc", "-N2", "-c2", "--job-name=mine", *command, environment=proxy | IMAGES)
     assert status == 5, output
     steps = (slurm.home / "srun").read_text().splitlines()
     assert [bool(re.search(r"--environment=/\S+/mine-\S+/environment.toml", step)) for step in steps] == [True, True]
@@ -228,10 +230,11 @@ def test_inside_an_allocation_with_a_proxy_and_a_recording_container_engine(slur
     [
         ({"software": {"setup": "test $(hostname) = n1 || sleep 600"}, "launch_timeout": "10s"}, "had not joined: n2"),
         ({"software": {"setup": "test $(hostname) = n1"}}, "n2: the setup command `test $(hostname) = n1` exited"),
+        ({"software": {"setup": "test $(hostname) = n1 || kill -9 $PPID"}}, "n2: task 1: Killed"),
         ({"slurm": {"interface": "ib9"}}, "there is no interface ib9"),
         ({"software": {"env": {"RAY_OVERRIDE_RESOURCES": "{"}}}, "`ray start` exited"),
     ],
-    ids=["never-joins", "worker-fails", "no-interface", "head-fails"],
+    ids=["never-joins", "worker-fails", "worker-killed", "no-interface", "head-fails"],
 )
 def test_a_cluster_that_cannot_start_fails_with_the_cause(slurm, changes, cause):
     status, output = slurm.run("rayform", "slurm", "shell", saved(slurm, **changes), "--", "true")
@@ -239,18 +242,47 @@ def test_a_cluster_that_cannot_start_fails_with_the_cause(slurm, changes, cause)
 
 
 @extended
-def test_build_image_builds_and_imports_in_one_job(slurm):
-    slurm.stand_in("podman", 'echo "$SLURM_JOB_ID podman $*" >~/build')
-    slurm.stand_in("enroot", 'echo "$SLURM_JOB_ID enroot $*" >>~/build; echo squashed >"$5"')
+@pytest.mark.parametrize("squashfuse", [False, True], ids=["unpacked", "squashfuse"])
+def test_pyxis_keeps_no_container_and_gives_tasks_no_rank(slurm, squashfuse):
+    slurm.install_container_tools()
+    if squashfuse:
+        (slurm.home / "use-squashfuse").touch()
+    container = {"engine": "pyxis", "image": "/a.sqsh"}
+    spec = saved(slurm, slurm={"nodes": 1, "container": container}, software={"setup": 'touch "$ROOTFS/installed"'})
+    ranks = on_each_node("[name for name in ('RANK', 'LOCAL_RANK', 'WORLD_SIZE') if name in os.environ]")
+    _, output = slurm.run("rayform", "slurm", "shell", spec, "--", "bash", "-c", 'ls "$ROOTFS"; "$@"', "-", *ranks)
+    assert (result(output), slurm.leftovers()) == ([[]], "")
+    assert ("installed" in output.split()) != squashfuse
+
+
+@extended
+def test_a_later_login_enters_a_container_engine_job(slurm):
+    slurm.install_container_tools()
+    container = {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh"}
+    project = slurm.project_on_login("later", merge(SPEC, {"slurm": {"container": container}}))
+    project.up(**IMAGES)
+    assert project.rayform("ssh", "echo on-$(hostname)").split()[-1] == "on-n1"
+    project.destroy()
+
+
+@extended
+def test_build_image_keeps_a_good_import_and_never_a_broken_one(slurm):
+    slurm.install_container_tools()
     (slurm.home / "Dockerfile").write_text("FROM scratch")
-    spec = saved(
-        slurm, slurm={"container": {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh", "dockerfile": "Dockerfile"}}
-    )
+    container = {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh", "dockerfile": "Dockerfile"}
+    options = ["-v ~/apt.sources:/etc/apt/a.sources:ro", "--label 'note=a `b`; c'"]
+    spec = saved(slurm, slurm={"container": container | {"build_options": options}})
     status, output = slurm.run("rayform", "slurm", "build-image", spec)
     assert (status != 0, "CE_IMAGES: is not set" in output) == (True, True)
 
     images = slurm.home / "ce images"
-    assert slurm.run("rayform", "slurm", "build-image", spec, environment={"CE_IMAGES": str(images)})[0] == 0
-    assert [path.read_text() for path in images.iterdir()] == ["squashed\n"]
-    build, squash = (line.split() for line in (slurm.home / "build").read_text().splitlines())
-    assert (build[0], f"podman://{build[build.index('--tag') + 1]}") == (squash[0], squash[-1])
+    status, output = slurm.run("rayform", "slurm", "build-image", spec, environment={"CE_IMAGES": str(images)})
+    assert status == 0, output
+    words = slurm.run("unsquashfs", "-cat", images / "a.sqsh", "layers")[1].splitlines()
+    assert {f"{slurm.home}/apt.sources:/etc/apt/a.sources:ro", "note=a `b`; c"} < set(words)
+
+    good = (images / "a.sqsh").read_bytes()
+    (slurm.home / "disk-is-full").touch()
+    status, output = slurm.run("rayform", "slurm", "build-image", spec, environment={"CE_IMAGES": str(images)})
+    assert (status, "enroot did not write a whole image" in output) == (1, True), output
+    assert [path.read_bytes() for path in images.iterdir()] == [good]

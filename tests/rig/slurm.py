@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rayform.cli.pulumi_cli import find_pulumi
 from tests.rig.hosts import LAUNCHER
-from tests.rig.paths import DOWNLOADS, REPOSITORY
+from tests.rig.paths import DOWNLOADS, HERE, REPOSITORY
 from tests.rig.project import Project, eventually
 
 ADDRESSES = {"login": "10.99.0.2", "n1": "10.99.0.11", "n2": "10.99.0.12"}
@@ -104,6 +104,12 @@ class Slurm:
         (self.bin / name).write_text(f"#!/bin/bash\n{text}\n")
         (self.bin / name).chmod(0o755)
 
+    def install_container_tools(self):
+        """Stand-ins for podman, enroot, pyxis and the Container Engine, and the real tools for squashfs."""
+        squashfs = [DOWNLOADS / "apptainer/bin" / name for name in ("mksquashfs", "unsquashfs")]
+        for path in [*(HERE / "slurm_bin").iterdir(), *squashfs]:
+            (self.bin / path.name).symlink_to(path)
+
     def project_on_login(self, name, spec):
         folder = self.shared / name
         environment = {"PATH": self.path, "USER": "ubuntu"}
@@ -128,8 +134,9 @@ class Slurm:
         return self.as_root("squeue --noheader --format=%i").split()
 
     def leftovers(self):
-        """The user's processes, and the files of Ray's, on the nodes."""
-        look = "ps --no-headers -o args -u ubuntu; find /tmp /dev/shm -maxdepth 1 -user ubuntu -name '*ray*'"
+        """The user's processes, Ray's files and pyxis's containers on the nodes."""
+        files = "find /tmp /dev/shm -maxdepth 1 -user ubuntu '(' -name '*ray*' -o -name 'pyxis_*' ')'"
+        look = f"ps --no-headers -o args -u ubuntu; {files}"
         return "".join(self.as_root(look, node) for node in NODES)
 
     def close(self):

@@ -31,7 +31,7 @@ def test_a_rendered_script_passes_shellcheck(engine):
 
 def words(engine):
     options, wrapper = engines.step_words(spec_of(SLURM, slurm={"container": CONTAINER | {"engine": engine}}).slurm)
-    environment = {"IMAGES": "/i", "HOME": "/h", "SLURM_JOB_ID": "7", "ID": "a"}
+    environment = {"IMAGES": "/i", "HOME": "/h"}
     printed = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {' '.join(options + wrapper)}"], env=environment)
     return printed.decode().splitlines()
 
@@ -40,8 +40,8 @@ MOUNTS = "/data:/in:ro,/h/code:/h/code,/h/.rayform/jobs:/h/.rayform/jobs,/tmp:/t
 
 
 def test_pyxis_arguments():
-    expected = {"--container-image=/i/my image.sqsh", f"--container-mounts={MOUNTS}", "--container-name=rayform-7-a"}
-    assert expected | {"--container-workdir=/in"} < set(words("pyxis"))
+    expected = {"--container-image=/i/my image.sqsh", f"--container-mounts={MOUNTS}", "--container-workdir=/in"}
+    assert expected < set(words("pyxis"))
 
 
 def test_apptainer_arguments():

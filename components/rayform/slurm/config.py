@@ -42,9 +42,9 @@ def settings(spec: ClusterSpec) -> SlurmSettings:
 
 
 def check(spec: ClusterSpec) -> Iterator[Problem]:
-    for key, mend in _NOT_ON_SLURM.items():
+    for key, fix in _NOT_ON_SLURM.items():
         if key[-1] in (spec.software if len(key) > 1 else spec).model_fields_set:
-            yield Problem(key, f"has no effect on Slurm; {mend}")
+            yield Problem(key, f"has no effect on Slurm; {fix}")
     for name in ("pip", "requirements"):
         if getattr(spec.software, name) and not settings(spec).venv:
             yield Problem(("software", name), "needs a place to be installed; set slurm.venv")
@@ -86,6 +86,8 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
         'RUN="$FOLDER/${SLURM_JOB_NAME//\\//-}-$SLURM_JOB_ID${1:+-$ID}"',
         f"JOIN_SECONDS={spec.launch_timeout}",
         f"MODULES=({shlex.join(slurm.modules)})",
+        f"ENGINE={slurm.container.engine if slurm.container else 'none'}",
+        f"EDF_VARIABLES=({' '.join(engines.edf_variables(slurm))})",
         f"STEP_OPTIONS=({' '.join(step_options)})",
         f"WRAPPER=({' '.join(wrapper)})",
         "",

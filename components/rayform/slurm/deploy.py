@@ -16,7 +16,7 @@ from rayform.slurm.launch import Job
 from rayform.spec import ClusterSpec, Problem
 from rayform.steps import Steps
 
-_NOT_PART_OF_THE_JOB = ("launch", "launch_timeout", "when_busy", "queue_timeout")
+_NOT_PART_OF_THE_JOB = ("launch", "launch_timeout", "when_busy", "queue_timeout", "build_options")
 
 
 def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
@@ -61,4 +61,5 @@ def deploy(context: Context) -> Deployment:
 
 
 def _job_part(section: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in section.items() if key not in (*_NOT_PART_OF_THE_JOB, "slurm")}
+    kept = {key: value for key, value in section.items() if key not in (*_NOT_PART_OF_THE_JOB, "slurm")}
+    return kept | ({"container": _job_part(kept["container"])} if "container" in kept else {})

@@ -3,7 +3,7 @@
 import json
 import posixpath
 
-from rayform.slurm.paths import for_edf, for_shell
+from rayform.slurm.paths import for_edf, for_shell, variables_in
 from rayform.spec import SlurmSettings
 
 
@@ -33,8 +33,8 @@ def step_words(slurm: SlurmSettings) -> tuple[list[str], list[str]]:
     workdir = for_shell(container.workdir) if container.workdir else None
     if container.engine == "pyxis":
         options = [f"--container-image={image}", f"--container-mounts={listed}", "--no-container-mount-home"]
-        # The name makes the shell's step join the head's container.
-        options += ['"--container-name=rayform-$SLURM_JOB_ID-$ID"', "--container-writable"]
+        # With no --container-name, as pyxis never removes a container that has one.
+        options += ["--container-writable"]
         options += [f"--container-workdir={workdir}"] if workdir else []
         return [*options, "--container-entrypoint" if container.entrypoint else "--no-container-entrypoint"], []
     gpu_option = ['"$(if [[ -e /dev/kfd ]]; then echo --rocm; else echo --nv; fi)"'] if slurm.gpus else []
@@ -58,6 +58,14 @@ def edf(slurm: SlurmSettings) -> str:
         for key, value in container.annotations.items():
             lines.append(f"{'.'.join(map(_toml, key.split('.')))} = {_toml(value.replace('$', '$$'))}")
     return "\n".join(lines)
+
+
+def edf_variables(slurm: SlurmSettings) -> list[str]:
+    """The variables that each srun needs to read the EDF."""
+    container = slurm.container
+    if not container or container.engine != "cscs":
+        return []
+    return variables_in([container.image, container.workdir or "", *mounts(slurm)])
 
 
 def _toml(value: object) -> str:

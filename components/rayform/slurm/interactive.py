@@ -35,9 +35,11 @@ def build_image(spec: ClusterSpec, root: Path) -> int:
         raise LaunchError(f"slurm.container.dockerfile: {dockerfile} does not exist")
     build = (files("rayform.slurm") / "job/build-image.sh").read_text()
     srun = _allocate(spec, "srun", f"{spec.name}-image", nodes=1) or ["srun", "--overlap", "--nodes=1", "--ntasks=1"]
-    # Through bash, which expands the image's path before any node is allocated.
-    words = [shlex.join([*srun, "bash", "-c", build, "build", str(dockerfile)]), for_shell(container.image)]
-    return _run(["bash", "-c", " ".join(["exec", *words, launcher_ray_version()])])
+    command = shlex.join([*srun, "bash", "-c", build, "build", container.engine, str(dockerfile)])
+    options = [word for option in container.build_options for word in shlex.split(option)]
+    arguments = [container.image, f"--build-arg=RAY_VERSION={launcher_ray_version()}", *options]
+    # Through bash, which expands the paths before any node is allocated.
+    return _run(["bash", "-c", " ".join(["exec", command, *map(for_shell, arguments)])])
 
 
 def _allocate(spec: ClusterSpec, program: str, name: str, nodes: int | None = None) -> list[str]:

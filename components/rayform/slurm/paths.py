@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|([A-Za-z_]\w*))")
 
@@ -13,11 +14,16 @@ def _pieces(path: str) -> list[tuple[str, str]]:
 
 
 def for_shell(path: str) -> str:
-    return "".join(
+    word = "".join(
         (shlex.quote(text) if text else "") + (f'"${{{name}:?is not set on the cluster}}"' if name else "")
         for text, name in _pieces(path)
     )
+    return word or "''"
 
 
 def for_edf(path: str) -> str:
     return "".join(text.replace("$", "$$") + (f"${{{name}}}" if name else "") for text, name in _pieces(path))
+
+
+def variables_in(paths: Iterable[str]) -> list[str]:
+    return sorted({name for path in paths for _, name in _pieces(path) if name})

@@ -29,13 +29,17 @@ def _slurm_time(value: Any) -> Any:
 
 def _option(text: str) -> str:
     if not text.startswith("-") or not text.isprintable():
-        raise ValueError("must be one line, such as --constraint=gpu")
-    if (name := re.split(r"[= ]", text)[0]) in _OWNED_OPTIONS or (text[1:2] != "-" and text[:2] in _OWNED_OPTIONS):
-        raise ValueError(f"{name} is rayform's to set; use the key in slurm, or remove it")
+        raise ValueError(f"{text!r} must be one line, such as --name=value")
     try:
         shlex.split(text)
     except ValueError:
-        raise ValueError("has a quote that is not closed") from None
+        raise ValueError(f"{text!r} has a quote that is not closed") from None
+    return text
+
+
+def _not_owned(text: str) -> str:
+    if (name := re.split(r"[= ]", text)[0]) in _OWNED_OPTIONS or (text[1:2] != "-" and text[:2] in _OWNED_OPTIONS):
+        raise ValueError(f"{name} is rayform's to set; use the key in slurm, or remove it")
     return text
 
 
@@ -44,6 +48,7 @@ ClusterPath = Annotated[Text, matching(r"[^\0-\x1f]+", "a path on one line")]
 AbsolutePath = Annotated[ClusterPath, matching(r"(/|~/|\$\{?\w).*", "a full path; start it with /, ~/ or ${NAME}")]
 Mount = Annotated[AbsolutePath, matching(r"[^,]+", "a mount: the engines split at commas")]
 Option = Annotated[Text, AfterValidator(_option)]
+SlurmOption = Annotated[Option, AfterValidator(_not_owned)]
 Positive = Annotated[Count, Field(ge=1)]
 
 
@@ -62,6 +67,8 @@ class Container(Model):
     """Run the image's entry point."""
     dockerfile: ProjectPath | None = None
     """What `rayform slurm build-image` builds."""
+    build_options: Many[Option] = ()
+    """More options for `podman build`, such as `-v ~/a:/b`. Paths in them expand on the cluster."""
 
 
 class Venv(Model):
@@ -97,9 +104,9 @@ class SlurmSettings(Model):
     """The network interface for Ray's traffic. By default, the one of the node's host name."""
     modules: Many[Word] = ()
     """Environment modules to load."""
-    sbatch: Many[Option] = ()
+    sbatch: Many[SlurmOption] = ()
     """More options for the allocation."""
-    srun: Many[Option] = ()
+    srun: Many[SlurmOption] = ()
     """More options for each step."""
     container: Container | None = None
     """By default, Ray comes from the `python3` on the job's PATH."""

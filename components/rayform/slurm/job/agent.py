@@ -37,7 +37,9 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def prepare_environment() -> None:
-    environment = node_facts.with_one_gpu_variable(os.environ, node_facts.has_amd_gpus())
+    environment = node_facts.with_one_gpu_variable(
+        node_facts.without_torch_ranks(os.environ), node_facts.has_amd_gpus()
+    )
     os.environ.clear()
     os.environ |= {name: value for name, value in environment.items() if name not in ("RAY_AUTH_TOKEN", "RAY_ADDRESS")}
     os.environ |= {

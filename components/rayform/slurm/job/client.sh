@@ -38,17 +38,23 @@ submit() {
 
 # wait_for JOB FOLDER QUEUE_SECONDS
 wait_for() {
-    local job=$1 run="$2/$NAME-$1" state said="" pause=0.5
+    local job=$1 run="$2/$NAME-$1" state said="" pause=1 ask_at=0 answered_at=0
     until [[ -f $run/ready ]]; do
-        state=$(live_jobs --format='%T (%r)')
-        [[ -n $state ]] || give_up "job $job ended before Ray was up:"$'\n'"$(tail -n 25 "$run.log" 2>&1)"
-        [[ $state == "$said" ]] || echo "Job $job is ${state/ (None)/}" >&2
-        said=$state pause=0.5
-        if [[ $state == PENDING* ]]; then
-            ((SECONDS < $3)) || give_up "queue_timeout passed, and job $job is still $state. It stays queued."
-            ((SECONDS < 20)) || pause=10
+        # A look at the file is cheap. squeue loads the controller that all users share, and may time out.
+        if ((SECONDS >= ask_at)); then
+            if state=$(live_jobs --format='%T (%r)'); then
+                [[ -n $state ]] || give_up "job $job ended before Ray was up:"$'\n'"$(tail -n 25 "$run.log" 2>&1)"
+                [[ $state == "$said" ]] || echo "Job $job is ${state/ (None)/}" >&2
+                if [[ $state == PENDING* ]] && ((SECONDS >= $3)); then
+                    give_up "queue_timeout passed, and job $job is still $state. It stays queued."
+                fi
+                said=$state answered_at=$SECONDS
+            elif ((SECONDS - answered_at > 600)); then
+                give_up "squeue has failed for ten minutes. Job $job was not touched."
+            fi
+            ask_at=$((SECONDS + pause)) pause=$((pause < 5 ? pause * 2 : 10))
         fi
-        sleep "$pause"
+        sleep 0.5
     done
     cat "$run/summary" >&2
     answer "$(<"$run/ready")"

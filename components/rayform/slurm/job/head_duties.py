@@ -65,6 +65,7 @@ def announce(nodes: dict[str, Any], monitoring: Monitoring | None) -> None:
     ]
     run_folder.write("summary", "\n".join([*lines, ""]))
     run_folder.write("head", NODE)
+    run_folder.write("step", os.environ["SLURM_STEP_ID"])
     run_folder.write(
         "ready", json.dumps({"head_node": NODE, "head_address": os.environ["RAY_ADDRESS"], "ports": ports})
     )

@@ -35,8 +35,11 @@ stop() {
 
 cause() { cat "$RUN"/failed-* 2>/dev/null || tail -n 15 "$RUN/srun.log"; }
 
-# Slurm leaves the other tasks running when one ends, and says so only on srun's standard error.
-has_failed() { compgen -G "$RUN/failed-*" >/dev/null || grep -qs '^srun: error' "$RUN/srun.log" || ! kill -0 "$agents" 2>/dev/null; }
+# Slurm leaves the other tasks running when one ends, and says so only on srun's standard error. srun's other
+# errors, such as a stray connection to its port, are harmless or end srun itself.
+has_lost_a_task() { grep -Eqs '^srun: error: (.*: tasks? [0-9]|Node failure|Task launch|.*launch failed)' "$RUN/srun.log"; }
+
+has_failed() { compgen -G "$RUN/failed-*" >/dev/null || has_lost_a_task || ! kill -0 "$agents" 2>/dev/null; }
 
 load_modules() {
     ((${#MODULES[@]})) || return 0
@@ -49,13 +52,21 @@ load_modules() {
 
 on_head() {
     local where=(--jobid="$SLURM_JOB_ID" --nodes=1 --ntasks=1 --nodelist="$(<"$RUN/head")" --quiet)
+    if [[ $ENGINE == pyxis ]]; then
+        # pyxis knows the head's container by its step. Where it cannot be joined, this step gets one of its own.
+        local join
+        join="--container-name=$SLURM_JOB_ID.$(<"$RUN/step"):exec"
+        if step "${where[@]}" "$join" -- enter true </dev/null &>/dev/null; then where+=("$join"); fi
+    fi
     if [[ -t 0 && -t 1 ]]; then where+=(--pty); fi
     step "${where[@]}" -- enter "$@"
 }
 
 # The way in for `rayform ssh` and its kin, from the login node.
 {
-    declare -p PATH RUN MODULES STEP_OPTIONS WRAPPER SLURM_JOB_ID
+    declare -p PATH RUN MODULES ENGINE STEP_OPTIONS WRAPPER SLURM_JOB_ID
+    # A later login may not have these. One that is missing here comes from a module or the image.
+    for variable in "${EDF_VARIABLES[@]}"; do declare -p "$variable" 2>/dev/null || true; done
     declare -f say give_up step load_modules on_head
     echo 'detach=() && load_modules && on_head "$@"'
 } >"$RUN/enter.sh"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 _OBJECT_STORE_SHARE = 0.3
 _OBJECT_STORE_MAX = 200 * 10**9
+_TORCH_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 _RESERVATIONS: list[socket.socket] = []
 
 
@@ -32,6 +33,12 @@ def with_one_gpu_variable(environment: Mapping[str, str], amd: bool) -> dict[str
     if amd and "ROCR_VISIBLE_DEVICES" in environment:
         kept["HIP_VISIBLE_DEVICES"] = environment["ROCR_VISIBLE_DEVICES"]
     return kept
+
+
+def without_torch_ranks(environment: Mapping[str, str]) -> dict[str, str]:
+    """In a PyTorch image, pyxis and enroot give each Slurm task a rank, which all Ray workers on it would inherit."""
+    ranks = _TORCH_VARIABLES if "PYTORCH_VERSION" in environment else ()
+    return {name: value for name, value in environment.items() if name not in ranks}
 
 
 def has_amd_gpus() -> bool:
