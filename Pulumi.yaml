@@ -3,4 +3,5 @@ description: A Ray cluster from one short spec
 runtime:
   name: python
   options:
+    toolchain: pip
     virtualenv: .venv

@@ -25,5 +25,6 @@ slurm:
     setup:
       - test -d verl || git clone --branch v0.9.0 https://github.com/verl-project/verl
       - pip install --editable ./verl
+storage: true
 software:
   env: {CUDA_CACHE_DISABLE: 1, MPICH_GPU_SUPPORT_ENABLED: 0}

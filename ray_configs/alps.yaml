@@ -21,5 +21,6 @@ slurm:
     annotations:
       com.hooks.aws_ofi_nccl.enabled: true
       com.hooks.aws_ofi_nccl.variant: cuda-dl
+storage: true
 software:
   env: {CUDA_CACHE_DISABLE: 1, MPICH_GPU_SUPPORT_ENABLED: 0}

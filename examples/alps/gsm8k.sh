@@ -18,7 +18,7 @@ settings=(
     actor_rollout_ref.{rollout,ref}.log_prob_micro_batch_size_per_gpu=4
     critic.{optim.lr=1e-5,ppo_micro_batch_size_per_gpu=4}
     "trainer.nnodes=$SLURM_JOB_NUM_NODES" "trainer.n_gpus_per_node=$SLURM_GPUS_ON_NODE"
-    "trainer.default_local_dir=$PWD/checkpoints/gsm8k"
+    "trainer.default_local_dir=${RAYFORM_STORAGE:-$PWD}/checkpoints/gsm8k"
     trainer.{logger=console,total_epochs=1,test_freq=10,save_freq=10}
 )
 exec python -m verl.trainer.main_ppo "${settings[@]}" "$@"

@@ -23,6 +23,7 @@ def test_a_new_project_passes_check_and_its_schema(target, tmp_path, monkeypatch
     spec.write_text(spec.read_text().replace("<your project>", "my-project"))
     assert rayform("check", spec, "--stack", "prod").output == "0 error(s), 0 warning(s)\n"
     jsonschema.validate(yaml.safe_load(spec.read_text()), json.loads(spec.with_suffix(".schema.json").read_text()))
+    assert yaml.safe_load(spec.read_text())["storage"] is True
 
 
 def test_a_new_gcp_project_fails_check_on_its_placeholder_in_json_too(tmp_path):
@@ -36,6 +37,28 @@ def test_a_new_gcp_project_fails_check_on_its_placeholder_in_json_too(tmp_path):
 def test_a_project_from_a_ray_file_gets_its_region(tmp_path):
     assert rayform("init", tmp_path, "--from", REPOSITORY / "tests/migrate/aws.yaml").exit_code == 0
     assert yaml.safe_load((tmp_path / "Pulumi.dev.yaml").read_text())["config"]["aws:region"] == "us-east-2"
+
+
+@pytest.mark.parametrize("profile", [None, {"Name": "mine"}])
+def test_a_project_from_a_ray_file_gets_storage_unless_it_keeps_a_profile(profile, tmp_path):
+    node_config = {"InstanceType": "m6i.large"} | ({"IamInstanceProfile": profile} if profile else {})
+    ray_file = {
+        "cluster_name": "old",
+        "provider": {"type": "aws", "region": "us-east-2"},
+        "head_node_type": "head",
+        "available_node_types": {"head": {"node_config": node_config}},
+    }
+    (tmp_path / "ray.yaml").write_text(yaml.safe_dump(ray_file))
+    remarks = rayform("init", tmp_path / "new", "--from", tmp_path / "ray.yaml").stderr
+    assert yaml.safe_load((tmp_path / "new/cluster.yaml").read_text()).get("storage") == (None if profile else True)
+    assert ("storage is off" in remarks) == bool(profile)
+    assert "storage" not in rayform("import", tmp_path / "ray.yaml").stdout
+
+
+def test_a_lock_file_above_the_project_cannot_choose_pulumis_toolchain(tmp_path):
+    rayform("init", tmp_path)
+    for folder in (tmp_path, REPOSITORY):
+        assert yaml.safe_load((folder / "Pulumi.yaml").read_text())["runtime"]["options"]["toolchain"] == "pip"
 
 
 def test_nothing_of_the_users_is_overwritten(tmp_path):

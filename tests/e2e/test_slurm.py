@@ -9,6 +9,7 @@ import shlex
 import signal
 import sys
 import urllib.request
+from pathlib import Path
 
 import pytest
 import yaml
@@ -90,13 +91,14 @@ def test_pulumi_on_the_login_node(slurm):
 @extended
 def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path):
     neighbour = slurm.project_on_login("neighbour", SPEC)
-    spec = merge(SPEC, {"slurm": {"ssh": "cluster"}})
+    spec = merge(SPEC, {"slurm": {"ssh": "cluster"}, "storage": "~/my results"})
     project = slurm.project_over_ssh(tmp_path, spec)
     starting = neighbour.start_up()
     project.up()
     assert starting.communicate(timeout=200)[0]
     first, other = project.outputs(), neighbour.outputs()
     assert first["auth_token"] != other["auth_token"]
+    assert (first["storage_url"], "storage_url" in other) == (f"{slurm.home}/my results", False)
 
     actor = "import ray; ray.remote(type('A', (), {})).options(name='a', lifetime='detached').remote()"
     in_job(slurm, first, "python", "-c", actor)
@@ -117,6 +119,7 @@ def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path
 
     project.destroy()
     assert result(in_job(slurm, other, *on_each_node("socket.gethostname()"))) == ["n1", "n2"]
+    assert (slurm.home / "my results").is_dir()
     neighbour.destroy()
 
 
@@ -178,7 +181,7 @@ def test_the_shell_with_monitoring_and_its_port_forward(slurm, tmp_path):
 
 
 @extended
-def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
+def test_tasks_in_real_apptainer_use_the_venv_and_write_to_the_storage(slurm, mirror):
     mirror.publish("layered", "1.0")
     image = slurm.shared / "image"
     for folder in ("usr", "etc", "tmp", "proc", "sys", "dev", "var/tmp"):
@@ -205,11 +208,17 @@ def test_a_venv_on_real_apptainer_is_what_tasks_use(slurm, mirror):
         monitoring=None,
         slurm={"container": container, "venv": "~/venv", "interface": "eth0"},
         software={"pip": "layered", "env": index | {"TEXT": text}},
+        storage="${RESULTS}/it's `mine`",
     )
-    seen = on_each_node("[__import__('layered').version, sys.prefix, open('/marker').read(), os.environ['TEXT']]")
-    status, output = slurm.run("rayform", "slurm", "shell", spec, "--", *seen)
+    results = slurm.shared / "results"
+    write = "open(os.environ['RAYFORM_STORAGE'] + '/' + socket.gethostname(), 'w').close()"
+    seen = on_each_node(
+        f"{write} or [__import__('layered').version, sys.prefix, open('/marker').read(), os.environ['TEXT']]"
+    )
+    status, output = slurm.run("rayform", "slurm", "shell", spec, "--", *seen, environment={"RESULTS": str(results)})
     assert result(output) == [["1.0", f"{slurm.home}/venv", "in the image", text]] * 2
     assert (status, output.count("Grafana is not installed")) == (0, 1)
+    assert {path.name for path in (results / "it's `mine`").iterdir()} == {"n1", "n2"}
 
 
 @extended
@@ -256,13 +265,22 @@ def test_pyxis_keeps_no_container_and_gives_tasks_no_rank(slurm, squashfuse):
 
 
 @extended
-def test_a_later_login_enters_a_container_engine_job(slurm):
+def test_a_later_login_enters_a_container_engine_job_whose_results_outlive_it(slurm):
     slurm.install_container_tools()
     container = {"engine": "cscs", "image": "${CE_IMAGES}/a.sqsh"}
-    project = slurm.project_on_login("later", merge(SPEC, {"slurm": {"container": container}}))
+    project = slurm.project_on_login("later", merge(SPEC, {"slurm": {"container": container}, "storage": True}))
     project.up(**IMAGES)
-    assert project.rayform("ssh", "echo on-$(hostname)").split()[-1] == "on-n1"
-    project.destroy()
+    storage = Path(project.outputs()["storage_url"])
+    assert storage.parent == project.home / ".rayform/jobs"
+    project.rayform("ssh", 'hostname >"$RAYFORM_STORAGE/result"')
+    assert f"kept {storage}, because it holds data" in project.destroy()
+
+    project.configure(merge(SPEC, {"storage": True, "launch": False}))
+    project.up()
+    assert (project.outputs()["storage_url"], (storage / "result").read_text()) == (str(storage), "n1\n")
+    (storage / "result").unlink()
+    assert "holds data" not in project.destroy()
+    assert not storage.exists()
 
 
 @extended

@@ -24,19 +24,22 @@ def test_snapshot_of_the_part_that_comes_from_the_spec(path, snapshot):
 @pytest.mark.parametrize("engine", [None, "cscs", "pyxis", "apptainer"])
 def test_a_rendered_script_passes_shellcheck(engine):
     container = engine and CONTAINER | {"engine": engine}
-    script = rendered(SLURM, slurm={"container": container, "gpus": 1, "modules": "a/1", "venv": "~/it's"})
+    slurm = {"container": container, "gpus": 1, "modules": "a/1", "venv": "~/it's"}
+    script = rendered(SLURM, slurm=slurm, storage="${RESULTS}/it's")
     checked = subprocess.run([Path(sys.prefix, "bin/shellcheck"), "-"], input=script, capture_output=True, text=True)
     assert checked.stdout == ""
 
 
 def words(engine):
-    options, wrapper = engines.step_words(spec_of(SLURM, slurm={"container": CONTAINER | {"engine": engine}}).slurm)
+    options, wrapper = engines.step_words(
+        spec_of(SLURM, slurm={"container": CONTAINER | {"engine": engine}}).slurm, storage="/results"
+    )
     environment = {"IMAGES": "/i", "HOME": "/h"}
     printed = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {' '.join(options + wrapper)}"], env=environment)
     return printed.decode().splitlines()
 
 
-MOUNTS = "/data:/in:ro,/h/code:/h/code,/h/.rayform/jobs:/h/.rayform/jobs,/tmp:/tmp"
+MOUNTS = "/data:/in:ro,/h/code:/h/code,/h/.rayform/jobs:/h/.rayform/jobs,/tmp:/tmp,/results:/results"
 
 
 def test_pyxis_arguments():
@@ -50,7 +53,7 @@ def test_apptainer_arguments():
 
 def test_the_edf_is_toml_whose_variables_expand_on_the_cluster():
     container = CONTAINER | {"engine": "cscs", "annotations": {"com.hooks.a": 'x"$y'}}
-    edf = tomllib.loads(engines.edf(spec_of(SLURM, slurm={"container": container}).slurm))
+    edf = tomllib.loads(engines.edf(spec_of(SLURM, slurm={"container": container}).slurm, storage=None))
     assert edf["image"] == "${IMAGES}/my image.sqsh"
     assert edf["mounts"][1] == "${HOME}/code:${HOME}/code"
     assert edf["annotations"] == {"com": {"hooks": {"a": 'x"$$y'}}}

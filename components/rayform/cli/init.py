@@ -20,7 +20,7 @@ _SCHEMA = "cluster.schema.json"
 
 
 def write_project(folder: Path, target: str, ray_yaml: Path | None) -> None:
-    spec, remarks = import_file(ray_yaml) if ray_yaml else ((_TEMPLATES / f"{target}.yaml").read_text(), [])
+    spec, remarks = _imported(ray_yaml) if ray_yaml else ((_TEMPLATES / f"{target}.yaml").read_text(), [])
     contents = _project_files(re.sub(r"[^\w.-]+", "-", folder.resolve().name, flags=re.ASCII), spec)
     if present := [name for name in contents if (folder / name).exists()]:
         raise click.ClickException(f"{folder} already has {', '.join(present)}; nothing was written")
@@ -36,8 +36,19 @@ def write_project(folder: Path, target: str, ray_yaml: Path | None) -> None:
         click.echo("requirements.txt names rayform by a path on this machine. A pipeline needs a URL there.")
 
 
+def _imported(ray_yaml: Path) -> tuple[str, list[str]]:
+    """The Ray file as a spec with a place for results, and the remarks."""
+    spec, remarks = import_file(ray_yaml)
+    identity = yaml.safe_load(spec).get("aws", {}).get("identity", {})
+    if profile := identity.get("head_profile") or identity.get("worker_profile"):
+        why = f"rayform gives the existing profile {profile!r} no rights"
+        return spec, [*remarks, f"storage is off, as {why}; set it to the URL of a bucket that the nodes may write to"]
+    return f"{spec}storage: true\n", remarks
+
+
 def _project_files(name: str, spec: str) -> dict[str, str]:
-    project = {"name": name, "runtime": {"name": "python", "options": {"virtualenv": ".venv"}}}
+    # With no toolchain, Pulumi picks one from any uv.lock or poetry.lock in a folder above the project.
+    project = {"name": name, "runtime": {"name": "python", "options": {"toolchain": "pip", "virtualenv": ".venv"}}}
     region = yaml.safe_load(spec).get("aws", {}).get("region")
     stack = yaml.safe_dump({"config": {"rayform:spec": _SPEC} | ({"aws:region": region} if region else {})})
     origin = json.loads(distribution("rayform").read_text("direct_url.json") or "{}")

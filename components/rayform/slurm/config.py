@@ -67,11 +67,17 @@ def allocation_options(slurm: SlurmSettings, nodes: int | None = None) -> list[l
     return options + ([] if slurm.cpus else [["--exclusive"]]) + [shlex.split(option) for option in slurm.sbatch]
 
 
-def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
+def storage_path(spec: ClusterSpec, cluster: str) -> str | None:
+    """The folder for results, not yet expanded. Ours is named after the cluster, which outlives its jobs."""
+    return f"{settings(spec).folder.rstrip('/')}/{cluster}.storage" if spec.storage is True else spec.storage_url
+
+
+def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | None = None) -> str:
     """One file with all that the job needs, so that the cluster needs no rayform."""
-    slurm = settings(spec)
-    directives = [[f"--job-name={cluster}"], *allocation_options(slurm), ["--output=%x-%j.log"], ["--no-requeue"]]
-    step_options, wrapper = engines.step_words(slurm)
+    slurm, storage = settings(spec), storage_path(spec, cluster)
+    named = [f"--job-name={job_name or cluster}"]
+    directives = [named, *allocation_options(slurm), ["--output=%x-%j.log"], ["--no-requeue"]]
+    step_options, wrapper = engines.step_words(slurm, storage)
     step_options += [shlex.quote(word) for option in slurm.srun for word in shlex.split(option)]
     lines = [
         "#!/bin/bash",
@@ -87,14 +93,15 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:
         f"JOIN_SECONDS={spec.launch_timeout}",
         f"MODULES=({shlex.join(slurm.modules)})",
         f"ENGINE={slurm.container.engine if slurm.container else 'none'}",
-        f"EDF_VARIABLES=({' '.join(engines.edf_variables(slurm))})",
+        f"EDF_VARIABLES=({' '.join(engines.edf_variables(slurm, storage))})",
         f"STEP_OPTIONS=({' '.join(step_options)})",
         f"WRAPPER=({' '.join(wrapper)})",
         "",
         '(umask 077 && mkdir -p "$RUN")',
         'echo "$ID" >"$RUN/id"',
         *_venv_lines(slurm),
-        *(_file(name, text) for name, text in _job_files(spec, contents).items()),
+        *_storage_lines(storage),
+        *(_file(name, text) for name, text in _job_files(spec, contents, storage).items()),
         (files("rayform.slurm") / "job/job.sh")
         .read_text()
         .split("\n", 1)[1]
@@ -116,7 +123,17 @@ def _venv_lines(slurm: SlurmSettings) -> list[str]:
     return [f"VENV={for_shell(slurm.venv.path)}", 'mkdir -p "$VENV"', 'printf %s "$VENV" >"$RUN/venv"']
 
 
-def _job_files(spec: ClusterSpec, contents: Contents) -> dict[str, str]:
+def _storage_lines(storage: str | None) -> list[str]:
+    if not storage:
+        return []
+    return [
+        f"STORAGE={for_shell(storage)}",
+        '(umask 077 && mkdir -p "$STORAGE")',
+        'printf %s "$STORAGE" >"$RUN/storage"',
+    ]
+
+
+def _job_files(spec: ClusterSpec, contents: Contents, storage: str | None) -> dict[str, str]:
     slurm, software = settings(spec), spec.software
     listed = [contents.requirement_lines[path] for path in software.requirements]
     for_agent = {
@@ -132,7 +149,7 @@ def _job_files(spec: ClusterSpec, contents: Contents) -> dict[str, str]:
     }
     job_files = {"settings.json": json.dumps(for_agent, indent=2)}
     if slurm.container and slurm.container.engine == "cscs":
-        job_files["environment.toml"] = engines.edf(slurm)
+        job_files["environment.toml"] = engines.edf(slurm, storage)
     for package, paths in _AGENT_FILES.items():
         job_files |= {path.split("/")[1]: (files(package) / path).read_text().rstrip() for path in paths}
     return job_files

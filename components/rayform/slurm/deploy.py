@@ -15,6 +15,8 @@ from rayform.slurm import config
 from rayform.slurm.launch import Job
 from rayform.spec import ClusterSpec, Problem
 from rayform.steps import Steps
+from rayform.storage import StorageRequest
+from rayform.storage_resource import Storage
 
 _NOT_PART_OF_THE_JOB = ("launch", "launch_timeout", "when_busy", "queue_timeout", "build_options")
 
@@ -32,15 +34,22 @@ def deploy(context: Context) -> Deployment:
         byte_length=2,
         opts=context.options(ignore_changes=["prefix"]),
     ).hex
-    script = name.apply(lambda known: config.render(spec, known, context.contents))
+    script = name.apply(lambda known: config.render(spec, context.cluster, context.contents, job_name=known))
+    storage_url: pulumi.Input[str] | None = config.storage_path(spec, context.cluster)
+    needs = []
+    if spec.storage is True:
+        wanted = StorageRequest(target="slurm", place={"ssh": slurm.ssh}, name=str(storage_url))
+        storage = Storage(f"{context.name}-storage", wanted, {}, context.options())
+        needs, storage_url = [storage], storage.url
     teardown = steps.command(
         "teardown",
-        {"delete_before_replace": True},
+        # So that the job has ended before destroy looks at whether the storage is empty.
+        {"delete_before_replace": True, "depends_on": needs},
         delete="down",
         stdin=name.apply(lambda known: Job(name=known, ssh=slurm.ssh).model_dump_json()),
         triggers=[name, slurm.ssh or ""],
     )
-    ids: dict[str, Any] = {"batch_script": script, "job_name": name}
+    ids: dict[str, Any] = {"batch_script": script, "job_name": name, "storage_url": storage_url}
     if not spec.launch:
         return Deployment(ids=ids)
 
@@ -55,7 +64,9 @@ def deploy(context: Context) -> Deployment:
     def result(key: str) -> pulumi.Output[str]:
         return up.stdout.apply(lambda text: str(json.loads(text)[key]))
 
-    ids |= {key: pulumi.Output.unsecret(result(key)) for key in ("job_id", "head_node")}
+    # Only the job knows what the variables in the user's own path stand for.
+    keys = ["job_id", "head_node", *(["storage_url"] if spec.storage_url else [])]
+    ids |= {key: pulumi.Output.unsecret(result(key)) for key in keys}
     address = pulumi.Output.unsecret(result("head_address"))
     return Deployment(head_address=address, auth_token=pulumi.Output.secret(result("auth_token")), ids=ids)
 

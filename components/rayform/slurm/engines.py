@@ -7,13 +7,17 @@ from rayform.slurm.paths import for_edf, for_shell, variables_in
 from rayform.spec import SlurmSettings
 
 
-def mounts(slurm: SlurmSettings) -> list[str]:
-    """The shell's step is a second container, which finds Ray's sockets through the node's temp folder."""
+def mounts(slurm: SlurmSettings, storage: str | None) -> list[str]:
+    """The user's, and those that the job needs.
+
+    The shell's step is a second container, which finds Ray's sockets through the node's temp folder.
+    """
     assert slurm.container
     needed = [
         slurm.folder,
         slurm.temp_folder,
         *([posixpath.dirname(slurm.venv.path.rstrip("/"))] if slurm.venv else []),
+        *([storage] if storage else []),
     ]
     own = list(slurm.container.mounts)
     for path in needed:
@@ -22,14 +26,14 @@ def mounts(slurm: SlurmSettings) -> list[str]:
     return [each if ":" in each else f"{each}:{each}" for each in own]
 
 
-def step_words(slurm: SlurmSettings) -> tuple[list[str], list[str]]:
+def step_words(slurm: SlurmSettings, storage: str | None) -> tuple[list[str], list[str]]:
     """As shell words: options for srun, and the command that wraps the step's own."""
     container = slurm.container
     if not container:
         return [], []
     if container.engine == "cscs":
         return ['"--environment=$RUN/environment.toml"'], []
-    image, listed = for_shell(container.image), ",".join(map(for_shell, mounts(slurm)))
+    image, listed = for_shell(container.image), ",".join(map(for_shell, mounts(slurm, storage)))
     workdir = for_shell(container.workdir) if container.workdir else None
     if container.engine == "pyxis":
         options = [f"--container-image={image}", f"--container-mounts={listed}", "--no-container-mount-home"]
@@ -42,13 +46,13 @@ def step_words(slurm: SlurmSettings) -> tuple[list[str], list[str]]:
     return [], [*wrapper, *(["--pwd", workdir] if workdir else []), image]
 
 
-def edf(slurm: SlurmSettings) -> str:
+def edf(slurm: SlurmSettings, storage: str | None) -> str:
     """The Container Engine's environment definition file. JSON's strings and lists are also TOML's."""
     container = slurm.container
     assert container
     values = {
         "image": for_edf(container.image),
-        "mounts": [for_edf(each) for each in mounts(slurm)],
+        "mounts": [for_edf(each) for each in mounts(slurm, storage)],
         "entrypoint": container.entrypoint,
         **({"workdir": for_edf(container.workdir)} if container.workdir else {}),
     }
@@ -60,12 +64,12 @@ def edf(slurm: SlurmSettings) -> str:
     return "\n".join(lines)
 
 
-def edf_variables(slurm: SlurmSettings) -> list[str]:
+def edf_variables(slurm: SlurmSettings, storage: str | None) -> list[str]:
     """The variables that each srun needs to read the EDF."""
     container = slurm.container
     if not container or container.engine != "cscs":
         return []
-    return variables_in([container.image, container.workdir or "", *mounts(slurm)])
+    return variables_in([container.image, container.workdir or "", *mounts(slurm, storage)])
 
 
 def _toml(value: object) -> str:

@@ -20,7 +20,7 @@ import layered_venv
 import node_facts
 import run_folder
 from monitoring import Monitoring
-from run_folder import NODE, RUN, SETTINGS, TEMP, JobError, StopError
+from run_folder import NODE, RUN, SETTINGS, STORAGE, TEMP, JobError, StopError
 
 T = TypeVar("T")
 
@@ -49,6 +49,8 @@ def prepare_environment() -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
     }
+    if STORAGE:
+        os.environ["RAYFORM_STORAGE"] = STORAGE
     for name, value in SETTINGS["env"].items():
         os.environ[name] = f"{value}:{os.environ['PATH']}" if name == "PATH" else value
     layered_venv.activate()

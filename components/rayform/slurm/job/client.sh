@@ -84,3 +84,15 @@ work() {
     done
     sed 's/^/RAYFORM /' "$run/work"
 }
+
+# Each of these takes a folder, and answers with its path if it then exists.
+find_folder() { [[ ! -d $1 ]] || answer "$1"; }
+
+make_folder() {
+    (umask 077 && mkdir -p "$1")
+    find_folder "$1"
+}
+
+remove_empty_folder() {
+    rmdir "$1" 2>/dev/null || find_folder "$1"
+}

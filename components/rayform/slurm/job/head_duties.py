@@ -13,7 +13,7 @@ import ray_state
 import run_folder
 from monitoring import Monitoring
 from ray.exceptions import RpcError
-from run_folder import NODE, RUN, SETTINGS
+from run_folder import NODE, RUN, SETTINGS, STORAGE
 
 _ON_YOUR_MACHINE = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
 
@@ -58,6 +58,7 @@ def announce(nodes: dict[str, Any], monitoring: Monitoring | None) -> None:
             for name, node in sorted(nodes.items())
         ),
         *notes,
+        *([f"Results go in $RAYFORM_STORAGE, which is {STORAGE}."] if STORAGE else []),
         "From your own machine:",
         f"  ssh -N -J {login} {forwards} {user}@{NODE}",
         *(f"  {name}: http://localhost:{_ON_YOUR_MACHINE[name]}" for name in ports),
@@ -66,9 +67,8 @@ def announce(nodes: dict[str, Any], monitoring: Monitoring | None) -> None:
     run_folder.write("summary", "\n".join([*lines, ""]))
     run_folder.write("head", NODE)
     run_folder.write("step", os.environ["SLURM_STEP_ID"])
-    run_folder.write(
-        "ready", json.dumps({"head_node": NODE, "head_address": os.environ["RAY_ADDRESS"], "ports": ports})
-    )
+    facts = {"head_node": NODE, "head_address": os.environ["RAY_ADDRESS"], "ports": ports, "storage_url": STORAGE}
+    run_folder.write("ready", json.dumps(facts))
 
 
 def answer_questions(present: set[str]) -> None:

@@ -12,6 +12,7 @@ RUN = Path(__file__).parent
 SETTINGS: dict[str, Any] = json.loads((RUN / "settings.json").read_text())
 NODE = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
 TEMP = Path(SETTINGS["temp_folder"], f"ray-{os.environ['SLURM_JOB_ID']}-{(RUN / 'id').read_text().strip()}")
+STORAGE = (RUN / "storage").read_text() if (RUN / "storage").exists() else None
 
 
 class JobError(Exception):
