@@ -28,6 +28,7 @@ class Mirror:
         application = flask.Flask(__name__)
         application.get("/astral-sh/uv/releases/download/<version>/<name>")(self._file)
         application.get("/apt/./<name>")(self._file)
+        application.get("/apt-syncing/./<name>")(self._half_synced)
         application.get("/<index>/<project>/")(self._project)
         application.get("/<index>/<project>/<name>")(self._wheel)
         self.url = serve(application)
@@ -46,6 +47,11 @@ class Mirror:
 
     def _file(self, name, version=None):
         return flask.send_from_directory(self.folder, name)
+
+    def _half_synced(self, name):
+        """A repository whose index is not the one that its Release file names: apt's "Mirror sync in progress?"."""
+        release = f"Date: Mon, 01 Jan 2024 00:00:00 UTC\nSHA256:\n {'0' * 64} 1000 Packages\n"
+        return {"Release": release, "Packages": "Package: newer\n"}.get(name) or flask.abort(404)
 
     def _wheels(self, index, project):
         login = flask.request.authorization

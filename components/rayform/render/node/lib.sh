@@ -35,14 +35,27 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo -n "$@"; fi
 }
 
-apt_install() {
-    local waited=0 output
+# apt_update DEADLINE: waits for the lock until $SECONDS passes the deadline. If it fails, it prints the first error.
+apt_update() {
+    local output
     # Unlike `install`, `update` cannot be told to wait for its lock.
     until output=$(as_root apt-get update -qq 2>&1); do
-        if [[ $output != *"Could not get lock"* ]] || ((waited++ > 300)); then fail "apt-get update failed: $output"; fi
+        if [[ $output != *"Could not get lock"* ]] || ((SECONDS > $1)); then
+            grep -m 1 '^E:' <<<"$output" || echo "$output"
+            return 1
+        fi
         sleep 2
     done
-    attempt "installing $*" retry as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l \
+}
+
+apt_install() {
+    local errors what="installing $*"
+    # Images list repositories, such as NVIDIA's, that these packages may not need. The install is the real test.
+    if ! errors=$(retry apt_update $((SECONDS + 600))); then
+        echo "apt-get update failed, so the install goes on with the repositories that answered: ${errors##*$'\n'}"
+        what+=", after apt-get update had said \"${errors##*$'\n'}\","
+    fi
+    attempt "$what" retry as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l \
         apt-get install -y -qq -o DPkg::Lock::Timeout=600 "$@"
 }
 
