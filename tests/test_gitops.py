@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import celpy
 import pytest
+import yaml
 
 from rayform.aws.github import GithubRole, GithubRoleArgs
 from rayform.gcp.github import GithubIdentity, GithubIdentityArgs
@@ -58,3 +60,30 @@ def test_the_gcp_identity_admits_one_environment(cloud):
 def test_a_subject_cannot_be_widened(repository, environment):
     with pytest.raises(ValueError, match=r"^(repository|environment): "):
         subject(repository, environment)
+
+
+def test_the_gcp_identity_enables_the_apis_that_signing_in_needs(cloud):
+    args = GithubIdentityArgs(project="p", repository="acme@1/ml@2", environment="prod", roles=[])
+    cloud.run(lambda: GithubIdentity("a", args).service_account)
+    enabled = {each["service"].split(".")[0] for each in cloud.inputs("Service").values()}
+    assert {"iam", "iamcredentials", "sts"} <= enabled
+
+
+def test_gcp_takes_no_subject_over_127_bytes(cloud):
+    def args(length):
+        name = "r" * (length - len("repo:acme/:environment:prod"))
+        return GithubIdentityArgs(project="p", repository=f"acme/{name}", environment="prod", roles=[])
+
+    cloud.run(lambda: GithubIdentity("a", args(127)).service_account)
+    with pytest.raises(ValueError, match="has 128 bytes"):
+        GithubIdentity("b", args(128))
+
+
+def test_the_prefix_that_github_prints_can_be_pasted_as_the_repository():
+    assert subject("repo:acme@1/ml@2", "prod") == "repo:acme@1/ml@2:environment:prod"
+
+
+def test_the_workflows_install_one_version_of_pulumi():
+    steps = yaml.safe_load((REPOSITORY / ".github/workflows/stack.yml").read_text())["jobs"]["run"]["steps"]
+    (install,) = [step for step in steps if step.get("uses", "").startswith("pulumi/actions@")]
+    assert re.fullmatch(r"\d+\.\d+\.\d+", install["with"]["pulumi-version"])

@@ -29,6 +29,11 @@ def test_gitignore_files_and_excludes_are_honoured(tmp_path):
     assert len(sent(tmp_path, gitignore=False)) == 6
 
 
+def test_a_github_runners_credential_file_is_never_sent(tmp_path):
+    write(tmp_path, {"src/a.py": "", "src/gha-creds-0a1b2c3d.json": "{}"})
+    assert sent(tmp_path, gitignore=False) == sent(tmp_path, exclude=["!*.json"]) == ["a.py"]
+
+
 def test_a_folder_that_is_ignored_whole_is_an_error_and_not_an_empty_copy(tmp_path):
     write(tmp_path, {".gitignore": "data/", "data/a": ""})
     with pytest.raises(ValueError, match="set gitignore: false"):

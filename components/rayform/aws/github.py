@@ -16,6 +16,7 @@ _AUDIENCE = "sts.amazonaws.com"
 @dataclass(frozen=True, kw_only=True)
 class GithubRoleArgs:
     repository: str
+    """As the repository's tokens name it: `OWNER@ID/NAME@ID`, or `OWNER/NAME` for one from before July 2026."""
     environment: str
     policies: Sequence[pulumi.Input[str]]
     """ARNs of managed policies."""

@@ -8,13 +8,19 @@ import pulumi_gcp as gcp
 import pulumi_random
 
 from rayform.component import Component, keyed
+from rayform.gcp.services import Services
 from rayform.github import ISSUER, subject
+
+_MAX_SUBJECT_BYTES = 127
+# The last two exchange GitHub's token for the service account's.
+_APIS = ("cloudresourcemanager", "iam", "iamcredentials", "sts")
 
 
 @dataclass(frozen=True, kw_only=True)
 class GithubIdentityArgs:
     project: str
     repository: str
+    """As the repository's tokens name it: `OWNER@ID/NAME@ID`, or `OWNER/NAME` for one from before July 2026."""
     environment: str
     roles: Sequence[pulumi.Input[str]]
     """Granted on the project."""
@@ -26,10 +32,24 @@ class GithubIdentity(Component):
 
     def __init__(self, name: str, args: GithubIdentityArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         who = subject(args.repository, args.environment)
+        if len(who) > _MAX_SUBJECT_BYTES:
+            raise ValueError(
+                f"the subject {who!r} has {len(who)} bytes, and GCP refuses a sign-in with over {_MAX_SUBJECT_BYTES};"
+                " shorten the environment's name or the repository's"
+            )
         super().__init__("rayform:gcp:GithubIdentity", name, opts)
+        enabled = {
+            "depends_on": [Services(f"{name}-services", args.project, _APIS, pulumi.ResourceOptions(parent=self))]
+        }
         # A deleted pool keeps its id for 30 days.
         own_id = self.child(pulumi_random.RandomId, "id", prefix="github-", byte_length=4).hex
-        pool = self.child(gcp.iam.WorkloadIdentityPool, "pool", project=args.project, workload_identity_pool_id=own_id)
+        pool = self.child(
+            gcp.iam.WorkloadIdentityPool,
+            "pool",
+            options=enabled,
+            project=args.project,
+            workload_identity_pool_id=own_id,
+        )
         provider = self.child(
             gcp.iam.WorkloadIdentityPoolProvider,
             "provider",
@@ -41,7 +61,12 @@ class GithubIdentity(Component):
             oidc={"issuer_uri": f"https://{ISSUER}"},
         )
         account = self.child(
-            gcp.serviceaccount.Account, "account", project=args.project, account_id=own_id, description=who
+            gcp.serviceaccount.Account,
+            "account",
+            options=enabled,
+            project=args.project,
+            account_id=own_id,
+            description=who,
         )
         self.child(
             gcp.serviceaccount.IAMMember,

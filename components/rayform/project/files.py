@@ -14,12 +14,14 @@ MAX_BYTES = 256 * 2**20
 MAX_FILES = 50_000
 
 _NEVER_SENT = (".git", "__pycache__/", ".DS_Store")
+# What google-github-actions/auth writes into a runner's workspace: the means to act as the deployer.
+_RUNNER_CREDENTIALS = "gha-creds-*.json"
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 @dataclass(frozen=True)
 class FileSet:
-    """Its methods raise ValueError, with the cause and the mend."""
+    """Its methods raise ValueError, with the cause and the fix."""
 
     root: Path
     source: str
@@ -60,7 +62,7 @@ class FileSet:
         rules = tuple(rule for folder in above for rule in self._rules_in(folder))
         members, size = [], 0
         try:
-            excluded = GitIgnoreSpec.from_lines([*_NEVER_SENT, *self.exclude])
+            excluded = GitIgnoreSpec.from_lines([*_NEVER_SENT, *self.exclude, _RUNNER_CREDENTIALS])
             for path in self._walk(top, top, excluded, rules) if top.is_dir() else [top]:
                 members.append((path.relative_to(top).as_posix(), path))
                 size += path.lstat().st_size

@@ -29,7 +29,9 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
-      # The runner's image has Pulumi, both clouds' CLIs and the Session Manager plugin.
+      # The runner's image has both clouds' CLIs and the Session Manager plugin. Its Pulumi changes from week to week.
+      - uses: pulumi/actions@8e5e406f4007fca908480587cb9893c07090f58d # v7.0.0
+        with: {pulumi-version: 3.125.0}
       - id: install
         run: python3 -m venv .venv && .venv/bin/pip install --quiet --requirement requirements.txt
       - if: vars.AWS_ROLE_ARN != ''
