@@ -1,14 +1,15 @@
-from rayform.aws.doctor import quota_of
-from rayform.daily.doctor import vcpus_at_most
+from rayform.aws.doctor import quotas_used
+from rayform.daily.doctor import needs_at_most
 from rayform.daily.fleet_head import health_of
 from rayform.gcp.doctor import of_quotas
 from rayform.launch.status import Status
 from rayform.render.changes import Effect, Fingerprint, classify
+from rayform.spec.load import merge
 from tests.launch.fakes import FakeFleet, request_of
 from tests.rig.paths import REPOSITORY
-from tests.specs import config_of, spec_of
+from tests.specs import GCP, config_of, spec_of
 
-DEV, GPU = REPOSITORY / "ray_configs/dev.yaml", REPOSITORY / "ray_configs/gcp-gpu.yaml"
+DEV = REPOSITORY / "ray_configs/dev.yaml"
 
 
 def health(*node_types, **facts):
@@ -28,16 +29,30 @@ def test_health_says_what_is_wrong_and_why_a_group_does_not_grow():
 
 def test_aws_quotas_count_each_group_once_on_its_largest_machine():
     gpu = {"machine": ["g4dn.xlarge", "g5.2xlarge"], "spot": {"fallback": True}, "max": 3}
-    needs = vcpus_at_most(spec_of(DEV, workers={"gpu": gpu}), quota_of)
+    needs = needs_at_most(spec_of(DEV, workers={"gpu": gpu}), quotas_used)
     assert needs == {"L-1216C47A": 2 + 2 * 2, "L-3819A6DF": 24, "L-DB2E81BA": 24}
 
 
-def test_gcp_spot_machines_count_as_others_until_they_have_a_quota():
-    def results(**limits):
-        return [(each.subject, each.result) for each in of_quotas(spec_of(GPU), limits)]
+def gcp_verdicts(limits, **changes):
+    gpus = {"machine": "n1-standard-8", "gpu": {"type": "T4", "count": 2}, "spot": True, "max": 2}
+    spec = spec_of(merge(GCP, {"head": {"machine": "e2-standard-16"}, "workers": {"cpu": gpus}}), **changes)
+    return {each.subject.removeprefix("quota "): each.result for each in of_quotas(spec, limits)}
 
-    assert results(CPUS=31, PREEMPTIBLE_CPUS=0) == [("quota CPUS", "failed")]
-    assert results(CPUS=16, PREEMPTIBLE_CPUS=16) == [("quota CPUS", "ok"), ("quota PREEMPTIBLE_CPUS", "ok")]
+
+def test_gcp_spot_machines_count_as_others_until_they_have_a_quota():
+    none = {"CPUS": 31, "PREEMPTIBLE_CPUS": 0, "NVIDIA_T4_GPUS": 3, "PREEMPTIBLE_NVIDIA_T4_GPUS": 0}
+    assert gcp_verdicts(none) == {"CPUS": "failed", "NVIDIA_T4_GPUS": "failed"}
+    granted = {"CPUS": 16, "PREEMPTIBLE_CPUS": 16, "PREEMPTIBLE_NVIDIA_T4_GPUS": 4}
+    assert gcp_verdicts(granted) == dict.fromkeys(granted, "ok")
+
+
+def test_gcp_quotas_that_a_new_project_meets_first():
+    needed = {"GPUS_ALL_REGIONS": 4, "CPUS_ALL_REGIONS": 32, "SSD_TOTAL_GB": 300, "IN_USE_ADDRESSES": 3, "INSTANCES": 3}
+    assert dict.fromkeys(needed, "ok").items() < gcp_verdicts(needed).items()
+    one_short = {metric: limit - 1 for metric, limit in needed.items()}
+    assert dict.fromkeys(needed, "failed").items() < gcp_verdicts(one_short).items()
+    assert "IN_USE_ADDRESSES" not in gcp_verdicts(one_short, gcp={"network": {"private": True}})
+    assert gcp_verdicts({}) == {"CPUS": "warning", "NVIDIA_T4_GPUS": "warning"}
 
 
 def test_turning_monitoring_on_rebuilds_the_head():

@@ -5,10 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rayform.gcp import names
+from rayform.gcp.advice import ADVICE
 from rayform.gcp.api_schema import faults
 from rayform.gcp.provider import GcpNodeProvider
 from rayform.render.names import cluster_name
 from tests.specs import GCP, config_of, problems_of
+
+OWN_IMAGE = "projects/my-project/global/images/nvidia-proprietary"
 
 
 def worker(**group):
@@ -16,8 +19,8 @@ def worker(**group):
 
 
 def test_every_option_is_a_valid_instance():
-    everything = {"gpu": "T4", "local_ssds": 2, "placement_group": True, "capacity_reservation": "mine"}
-    for group in (everything, {"spot": True}):
+    attached = {"gpu": "T4", "local_ssds": 2, "capacity_reservation": "mine"}
+    for group in (attached, {"machine": "n2-standard-8", "placement_group": True}, {"spot": True}):
         assert list(faults(worker(**group)["node_config"], {"$ref": "Instance"})) == []
 
 
@@ -31,7 +34,7 @@ def test_the_schema_check_refuses_scheduling_as_a_list():
         ({"gpu": {"type": "nvidia-tesla-t4", "count": 2}}, {"CPU": 8, "GPU": 2, "accelerator_type:T4": 1}, True),
         ({"machine": "a2-highgpu-4g"}, {"CPU": 48, "GPU": 4, "accelerator_type:A100": 1}, False),
         ({"machine": "g2-standard-8", "gpu": "l4"}, {"CPU": 8, "GPU": 1, "accelerator_type:L4": 1}, False),
-        ({"machine": "custom-6-23040", "gpu": "V100"}, {"CPU": 6, "GPU": 1}, True),
+        ({"machine": "custom-6-23040", "gpu": "V100", "vm_image": OWN_IMAGE}, {"CPU": 6, "GPU": 1}, True),
     ],
 )
 def test_gpus(group, resources, attached):
@@ -79,6 +82,21 @@ def test_raw_metadata_does_not_take_the_key_away():
         ({"node_config": {"acceleratorType": "v4-8"}}, "TPUs are not supported yet"),
         ({"node_config": {"scheduling": [{"preemptible": True}]}}, "must be a mapping"),
         ({"machine": "e2-standard-4", "local_ssds": 1}, "takes none"),
+        ({"machine": "g4-standard-48", "local_ssds": 1}, "g4-standard-48 takes 4, not 1"),
+        ({"machine": "n2d-highmem-32", "local_ssds": 1}, "takes 2, 4, 8, 16 or 24, not 1"),
+        ({"machine": "n2-standard-32", "local_ssds": 2}, "takes 4, 8, 16 or 24, not 2"),
+        ({"machine": "n2-custom-12-49152", "local_ssds": 1}, "takes 2, 4, 8, 16 or 24, not 1"),
+        ({"machine": ["n2-standard-8", "c2-standard-60"], "local_ssds": 4}, "c2-standard-60 takes 8, not 4"),
+        ({"gpu": "T4", "local_ssds": 24}, "with a T4 takes 1, 2, 3, 4, 5, 6, 7, 8 or 16, not 24"),
+        ({"machine": "c3-standard-8-lssd", "local_ssds": 2}, "comes with its own"),
+        ({"gpu": "P100"}, "'P100' was shut down"),
+        ({"gpu": "nvidia-tesla-p100"}, "was shut down"),
+        ({"gpu": "V100"}, "cannot drive V100"),
+        ({"gpu": "P4"}, "cannot drive P4"),
+        ({"placement_group": True}, "no compact placement for n1-standard-8"),
+        ({"machine": "c4a-standard-4", "placement_group": True}, "no compact placement"),
+        ({"machine": "a3-highgpu-2g"}, "a3-highgpu-2g is not sold on demand"),
+        ({"gpu": "H100"}, "use machine a3-highgpu-1g with spot: true"),
         ({"spot": {"max_price": 1}}, "take no bid"),
         ({"ami": "ami-0000000a"}, "is for the aws target only"),
     ],
@@ -86,6 +104,31 @@ def test_raw_metadata_does_not_take_the_key_away():
 def test_one_mistake_gives_one_message(group, message):
     (problem,) = problems_of(GCP, workers={"cpu": group})
     assert message in problem
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        {"local_ssds": 24},
+        {"machine": "g2-standard-32", "local_ssds": 1},
+        {"machine": "n2d-standard-224", "local_ssds": 8},
+        {"machine": "a3-highgpu-1g", "spot": {"fallback": True}},
+        {"machine": "a3-highgpu-1g", "node_config": {"scheduling": {"provisioningModel": "FLEX_START"}}},
+        {"machine": "z3-highmem-192-highlssd-metal", "placement_group": True},
+        {"machine": ["e2-small", "c4-standard-2", "h3-standard-88", "m3-ultramem-32", "c4d-highmem-8-lssd"]},
+    ],
+)
+def test_what_compute_engine_takes_passes_offline(group):
+    assert worker(**group)["resources"]["CPU"] > 0
+
+
+def test_a_machines_own_local_ssds_become_the_scratch_folder():
+    assert "nvme_card" in worker(machine="c3-standard-8-lssd")["initialization_commands"][0]
+
+
+def test_a_refused_combination_ends_the_wait_at_once():
+    refusal = "Number of local SSDs for an instance of type n2d-highmem-32 should be one of [0, 2, 4], while [1] is"
+    assert [each.lasting_after for each in ADVICE if re.search(each.pattern, refusal)] == [0]
 
 
 @given(st.from_regex(r"[a-z][a-z0-9]{0,39}", fullmatch=True), st.text(min_size=1))

@@ -10,7 +10,7 @@ from rayform.aws.catalog import catalog
 from rayform.aws.config import settings
 from rayform.aws.credentials import Credentials
 from rayform.aws.tools import tools
-from rayform.daily.doctor import Verdict, of_quota, of_tools, vcpus_at_most
+from rayform.daily.doctor import Verdict, needs_at_most, of_quota, of_tools
 from rayform.render.model import Choice
 from rayform.spec import ClusterSpec
 
@@ -22,11 +22,12 @@ _QUOTAS = {
 }
 
 
-def quota_of(choice: Choice) -> tuple[str, int] | None:
+def quotas_used(choice: Choice) -> dict[str, int]:
+    """One node's vCPUs, by the code of the quota that counts them."""
     family = re.split(r"[\d-]", choice.machine)[0]
     codes = next((codes for pattern, codes in _QUOTAS.items() if re.fullmatch(pattern, family)), None)
     machine = catalog().get(choice.machine)
-    return (codes[bool(choice.spot)], machine.cpus) if codes and machine else None
+    return {codes[bool(choice.spot)]: machine.cpus} if codes and machine else {}
 
 
 def examine(spec: ClusterSpec, provider: Mapping[str, Any]) -> Iterator[Verdict]:
@@ -40,7 +41,7 @@ def examine(spec: ClusterSpec, provider: Mapping[str, Any]) -> Iterator[Verdict]
         yield Verdict("failed", "credentials", str(error))
         return
     quotas: Any = session.client("service-quotas")
-    for code, needed in vcpus_at_most(spec, quota_of).items():
+    for code, needed in needs_at_most(spec, quotas_used).items():
         try:
             limit = quotas.get_service_quota(ServiceCode="ec2", QuotaCode=code)["Quota"]["Value"]
         except (BotoCoreError, ClientError) as error:

@@ -24,4 +24,9 @@ ADVICE = (
         "RESOURCE_POOL_EXHAUSTED|does not have enough resources",
         "The zone has none of this machine free. List more machines, set spot.fallback, or try another zone.",
     ),
+    Advice(
+        "Invalid value for field|should be one of|not compatible",
+        "Compute Engine refuses the group's settings. Check its machine, gpu, local_ssds and node_config.",
+        lasting_after=0,
+    ),
 )

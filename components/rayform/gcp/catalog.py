@@ -13,7 +13,6 @@ LOCAL_SSD_GB = 375
 GPU_MODELS = {
     "nvidia-tesla-t4": "T4",
     "nvidia-tesla-p4": "P4",
-    "nvidia-tesla-p100": "P100",
     "nvidia-tesla-v100": "V100",
     "nvidia-l4": "L4",
     "nvidia-tesla-a100": "A100",
@@ -27,10 +26,29 @@ GPU_MODELS = {
 ATTACHABLE = {
     "T4": {1: 48, 2: 48, 4: 96},
     "P4": {1: 24, 2: 48, 4: 96},
-    "P100": {1: 16, 2: 32, 4: 96},
     "V100": {1: 12, 2: 24, 4: 48, 8: 96},
 }
 """The GPUs that N1 machines take: for each count, the most vCPUs."""
+SHUT_DOWN_GPUS = ("nvidia-tesla-k80", "k80", "nvidia-tesla-p100", "p100")
+NEED_PROPRIETARY_DRIVER = ("P4", "V100")
+"""NVIDIA's open kernel modules, which the default GPU image has, start at the T4's generation."""
+SPOT_ONLY = ("a3-highgpu-1g", "a3-highgpu-2g", "a3-highgpu-4g")
+
+_ONE_TO_EIGHT = tuple(range(1, 9))
+_LOCAL_SSD_COUNTS: dict[str, dict[int, tuple[int, ...]]] = {
+    "n1": {1: (*_ONE_TO_EIGHT, 16, 24)},
+    "n2": {2: (1, 2, 4, 8, 16, 24), 12: (2, 4, 8, 16, 24), 22: (4, 8, 16, 24), 42: (8, 16, 24), 82: (16, 24)},
+    "n2d": {2: (1, 2, 4, 8, 16, 24), 32: (2, 4, 8, 16, 24), 64: (4, 8, 16, 24), 96: (8, 16, 24)},
+    "c2": {4: (1, 2, 4, 8), 16: (2, 4, 8), 30: (4, 8), 60: (8,)},
+    "c2d": {2: (1, 2, 4, 8), 32: (2, 4, 8), 56: (4, 8), 112: (8,)},
+    "a2": {12: (1, 2, 4, 8), 24: (2, 4, 8), 48: (4, 8), 96: (8,)},
+    "g2": {4: (1,), 24: (2,), 32: (1,), 48: (4,), 96: (8,)},
+    "g4": {12: (1,), 24: (2,), 48: (4,), 96: (8,), 192: (16,), 384: (32,)},
+    "m1": {40: _ONE_TO_EIGHT},
+    "m3": {32: (4, 8), 128: (8,)},
+}
+"""By series, and then from so many vCPUs upwards. From Google's page "About Local SSD disks"."""
+_NO_COMPACT_PLACEMENT = ("c4a", "e2", "f1", "g1", "n1", "n4", "n4a", "n4d", "t2a", "t2d", "x4")
 
 
 @dataclass(frozen=True)
@@ -41,9 +59,16 @@ class Series:
     def of(cls, machine: str) -> "Series":
         return cls("n1" if machine.startswith("custom-") else machine.split("-")[0])
 
-    @property
-    def takes_local_ssds(self) -> bool:
-        return self.name in ("n1", "n2", "n2d", "c2", "c2d", "a2", "g2", "g4", "m1", "m3")
+    def local_ssd_counts(self, cpus: int) -> tuple[int, ...]:
+        """How many Local SSDs can be added to a machine of this size."""
+        sizes = _LOCAL_SSD_COUNTS.get(self.name, {})
+        return next((counts for smallest, counts in reversed(sizes.items()) if cpus >= smallest), ())
+
+
+def takes_compact_placement(machine: str) -> bool:
+    """A series that is newer than this list is left for Compute Engine to judge."""
+    series = Series.of(machine).name
+    return machine.endswith("-metal") if series == "z3" else series not in _NO_COMPACT_PLACEMENT
 
 
 def architecture(machine: str) -> str:

@@ -3,7 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 
-from rayform.gcp.catalog import ATTACHABLE, GPU_MODELS, Series, catalog, gpu_type
+from rayform.gcp.catalog import (
+    ATTACHABLE,
+    GPU_MODELS,
+    NEED_PROPRIETARY_DRIVER,
+    SHUT_DOWN_GPUS,
+    SPOT_ONLY,
+    Series,
+    catalog,
+    gpu_type,
+    takes_compact_placement,
+)
 from rayform.render.machines import check_machines
 from rayform.render.model import Machine
 from rayform.spec import ClusterSpec, Group, Key, Problem, group_key
@@ -36,6 +46,7 @@ def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> I
         for machine in filter(None, map(find_machine, group.machine)):
             yield from check_gpu((*key, "gpu"), group, machine)
             yield from _check_disks(key, group, machine)
+            yield from _check_scheduling(key, group, machine.name)
         if group.spot and group.spot.max_price:
             yield Problem((*key, "spot", "max_price"), "GCP's spot prices take no bid; remove it")
         if not re.fullmatch(r"[a-z][\w/-]*", group.capacity_reservation or "none"):
@@ -57,6 +68,9 @@ def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
     if not group.gpu:
         return
     name, count = gpu_type(group.gpu.type), group.gpu.count
+    if group.gpu.type.lower() in SHUT_DOWN_GPUS:
+        yield Problem(key, f"{group.gpu.type!r} was shut down on Compute Engine; use machine g2-standard-8, with an L4")
+        return
     if not name:
         hint = did_you_mean(group.gpu.type, GPU_MODELS) or f"the types are {', '.join(GPU_MODELS)}"
         yield Problem(key, f"{group.gpu.type!r} is not a GPU type; {hint}")
@@ -68,7 +82,8 @@ def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
     elif model not in ATTACHABLE:
         built_in = [each for each in catalog().values() if each.gpu_model == model]
         best = min(built_in, key=lambda each: (abs(each.gpus - count), each.cpus))
-        yield Problem(key, f"{model} cannot be attached to {machine.name}; use machine {best.name}, and remove gpu")
+        instead = f"{best.name} with spot: true" if best.name in SPOT_ONLY else best.name
+        yield Problem(key, f"{model} cannot be attached to {machine.name}; use machine {instead}, and remove gpu")
     elif Series.of(machine.name).name != "n1":
         yield Problem(key, f"{model} fits N1 machines only, not {machine.name}; use one such as n1-standard-8")
     elif count not in ATTACHABLE[model]:
@@ -76,14 +91,35 @@ def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
     elif machine.cpus > ATTACHABLE[model][count]:
         most = ATTACHABLE[model][count]
         yield Problem(key, f"{count} x {model} fits at most {most} vCPUs, and {machine.name} has {machine.cpus}")
+    elif model in NEED_PROPRIETARY_DRIVER and group.vm_image is None:
+        fix = "set vm_image to an image with NVIDIA's proprietary ones, or use machine g2-standard-8, with an L4"
+        yield Problem(key, f"the default image's open kernel modules cannot drive {model}; {fix}")
+
+
+def _check_scheduling(key: Key, group: Group, machine: str) -> Iterator[Problem]:
+    if group.placement_group and not takes_compact_placement(machine):
+        fix = "remove it, or use a series such as N2, C3 or G2"
+        yield Problem((*key, "placement_group"), f"Compute Engine has no compact placement for {machine}; {fix}")
+    own = group.node_config.get("scheduling")
+    if machine in SPOT_ONLY and not group.spot and not (isinstance(own, dict) and "provisioningModel" in own):
+        yield Problem((*key, "machine"), f"{machine} is not sold on demand; set spot: true, or use a3-highgpu-8g")
+
+
+def _check_local_ssds(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+    name, counts = machine.name, Series.of(machine.name).local_ssd_counts(machine.cpus)
+    if group.gpu and gpu_type(group.gpu.type) == "nvidia-tesla-t4":
+        name, counts = f"{name} with a T4", tuple(count for count in counts if count <= 16)
+    if machine.scratch_gb or not counts:
+        cause = "comes with its own" if machine.scratch_gb else "takes none"
+        yield Problem(key, f"{machine.name} {cause}; remove it, or choose another type")
+    elif group.local_ssds not in counts:
+        listed = " or ".join(filter(None, [", ".join(map(str, counts[:-1])), str(counts[-1])]))
+        yield Problem(key, f"{name} takes {listed}, not {group.local_ssds}")
 
 
 def _check_disks(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
-    if group.local_ssds and (machine.scratch_gb or not Series.of(machine.name).takes_local_ssds):
-        cause = "comes with its own" if machine.scratch_gb else "takes none"
-        yield Problem((*key, "local_ssds"), f"{machine.name} {cause}; remove it, or choose another type")
-    elif group.local_ssds not in (*range(9), 12, 16, 24, 32):
-        yield Problem((*key, "local_ssds"), "must be 1 to 8, 12, 16, 24 or 32")
+    if group.local_ssds:
+        yield from _check_local_ssds((*key, "local_ssds"), group, machine)
     smallest = GPU_IMAGE_GB if (machine.gpus or group.gpu) and group.vm_image is None else 10
     if group.disk_gb < smallest:
         yield Problem((*key, "disk_gb"), f"is too small for the image; use {smallest} or more")
