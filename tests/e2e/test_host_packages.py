@@ -7,6 +7,7 @@ from tests.rig.project import eventually
 
 pytestmark = [pytest.mark.faults, pytest.mark.extended]
 
+AS_UBUNTU = "HOME=/home/ubuntu setpriv --reuid=1000 --regid=1000 --clear-groups bash /opt/node"
 # As the real one, it finishes the package that it is on when it gets SIGTERM, and leaves its pid file behind.
 UNATTENDED_UPGRADE = """#!/bin/bash
 echo $$ >/run/unattended-upgrades.pid
@@ -29,7 +30,7 @@ def host(hosts):
     }
     scripts = next(REPOSITORY.glob("components/rayform/**/prepare-host.sh")).parent
     hosts.boot("packages", "10.98.0.2", "", [], files=files, mounts={scripts: "/opt/node"})
-    yield lambda command: hosts.run("packages", f"export HOME=/root; {{ {command}; }} 2>&1")
+    yield lambda command: hosts.run("packages", f"{{ {command}; }} 2>&1")
     hosts.halt("packages")
 
 
@@ -38,7 +39,7 @@ def test_a_repository_that_is_down_fails_only_the_packages_that_need_it(host, mi
     assert "Mirror sync in progress" in host("apt-get update -qq; rm -r /var/lib/apt/lists/*")
 
     def install(package):
-        return host(f"RAYFORM_GROUP=cpu bash /opt/node/apt.sh {package} && rig-tool && echo usable")
+        return host(f"RAYFORM_GROUP=cpu {AS_UBUNTU}/apt.sh {package} && rig-tool && echo usable")
 
     failure = install("newer").partition("RAYFORM-FAILURE")[2]
     assert "Unable to locate package newer" in failure
@@ -50,7 +51,7 @@ def test_a_running_upgrade_ends_between_packages_and_no_other_starts(host):
     daily = "/usr/lib/apt/apt.systemd.daily install"
     host(f"setsid {daily} </dev/null >/dev/null 2>&1 & true")
     eventually(lambda: host("cat /run/upgraded").startswith("unpacked"), 20)
-    assert host("bash /opt/node/prepare-host.sh head && echo ready").endswith("ready\n")
+    assert host(f"{AS_UBUNTU}/prepare-host.sh head && echo ready").endswith("ready\n")
     upgraded = host("cat /run/upgraded")
     assert upgraded.splitlines()[-1] in ("configured first", "configured second")
 
@@ -59,4 +60,4 @@ def test_a_running_upgrade_ends_between_packages_and_no_other_starts(host):
 
     # After a reboot the pid in the file may be another program's.
     stale = "sleep 9 >/dev/null 2>&1 & echo $! >/run/unattended-upgrades.pid"
-    assert host(f"{stale}; bash /opt/node/prepare-host.sh head; kill $! && echo spared") == "spared\n"
+    assert host(f"{stale}; {AS_UBUNTU}/prepare-host.sh head; kill $! && echo spared") == "spared\n"
