@@ -87,10 +87,6 @@ includedPermissions:
   - storage.buckets.list
   - storage.buckets.setIamPolicy
   - storage.buckets.update
-  # The empty objects that mark the folders above a prefix in `buckets.write`.
-  - storage.objects.create
-  - storage.objects.delete
-  - storage.objects.get
   # The quotas that `rayform doctor` reads.
   - compute.projects.get
   - compute.regions.get

@@ -40,7 +40,6 @@ BY_TYPE = {
     "compute/SubnetworkIAMMember": members_of("compute.subnetworks"),
     "compute/ImageIamMember": members_of("compute.images"),
     "storage/BucketIAMMember": members_of("storage.buckets"),
-    "storage/BucketObject": on("storage.objects", "create get delete"),
     "artifactregistry/RepositoryIamMember": members_of("artifactregistry.repositories"),
     "compute/getImage": on("compute.images", "get getFromFamily"),
     "compute/getMachineTypes": {"compute.machineTypes.list"},
