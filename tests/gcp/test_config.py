@@ -151,7 +151,7 @@ def test_the_token_stays_out_of_the_heads_config_which_needs_no_rayform(monkeypa
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", "THE-TOKEN")
     config = config_of(GCP)
     provider = GcpNodeProvider(config["provider"], "train-dev")
-    assert provider.provider_config["gcp_credentials"]["credentials"] == "THE-TOKEN"
+    assert provider.credentials().token == "THE-TOKEN"
     on_head = provider.prepare_for_head_node(provider.bootstrap_config(config))
     assert on_head["provider"]["type"] == "gcp"
     assert "THE-TOKEN" not in repr([config, on_head])
