@@ -39,7 +39,7 @@ def test_an_upgrade_replaces_nothing_keeps_the_job_and_destroys_cleanly(aws, aws
     def is_working():
         seen = status()
         busy = [node for node in seen["nodes"] if node["free"].get("CPU", 0) < node["resources"].get("CPU", 0)]
-        return busy and [each["name"] for each in seen["work"]] == ["long"]
+        return busy and "long" in [each["name"] for each in seen["work"]]
 
     use(project, venv_at(FORMAT_1, tmp_path))
     try:

@@ -69,11 +69,11 @@ def deployer_checks(call):
     if call.service == "ssm" and call.action == "StartSession":
         resources = [
             f"ec2:us-west-2:{ACCOUNT}:instance/{given['Target']}",
-            f"ssm:us-west-2::document/{given['DocumentName']}",
+            f"ssm:us-west-2:{ACCOUNT}:document/{given['DocumentName']}",
         ]
         return [Check("ssm:StartSession", f"arn:aws:{each}") for each in resources]
     if call.service == "ssm":
-        return [Check(f"ssm:{call.action}", f"arn:aws:ssm:us-west-2::parameter{given['Name']}")]
+        return [Check(f"ssm:{call.action}", f"arn:aws:ssm:us-west-2:{ACCOUNT}:parameter{given['Name']}")]
     if call.service == "sts":
         return [Check(f"sts:{call.action}", "*")]
     if call.service == "iam":
