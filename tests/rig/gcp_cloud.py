@@ -5,17 +5,20 @@ import itertools
 import json
 import re
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from werkzeug import Request, Response
 
 from tests.rig import gcp_iam, gcp_schema
+from tests.rig.gcp_errors import ApiError, not_ready
+from tests.rig.gcp_storage import CloudStorage
 from tests.rig.hosts import LAUNCHER, gpu_files
 from tests.rig.serving import serve
 
 DEPLOYER = "deployer"
-"""A token is simply the name of its account."""
+"""A token is the name of its account. One that can expire also has a # and a number."""
 _COMPUTE = "https://www.googleapis.com/compute/v1/"
 _SERVICES = ("compute", "iam", "cloudresourcemanager", "serviceusage", "storage", "artifactregistry", "openidconnect")
 
@@ -28,11 +31,6 @@ class Call:
     body: dict
 
 
-class ApiError(Exception):
-    def __init__(self, status, message):
-        self.answer = Response(json.dumps({"error": {"code": status, "message": message, "errors": []}}), status)
-
-
 class GcpCloud:
     def __init__(self, hosts, https):
         self.hosts = hosts
@@ -40,10 +38,17 @@ class GcpCloud:
         self.calls, self.faults, self.rejected, self.deleted_in_use = [], [], [], []
         self.page_size = 500
         self.image_serial = 1
+        self.operation_seconds = 0.3
+        """How long it takes to create, label or delete an instance."""
+        self.longest_wait = 120
+        self.token_seconds, self.tokens = 3600, {}
+        self.storage = CloudStorage(admin=DEPLOYER)
+        self._finished, self._changing, self._requests = {}, set(), {}
         self.files = lambda instance: {}
         self._operations, self._numbers, self._lock = {}, itertools.count(2), threading.RLock()
         for service in _SERVICES:
             https.route(f"{service}.googleapis.com", self._answer)
+        https.route("oauth2.googleapis.com", self._sign_in)
         serve(self._metadata, 80)
         hosts.names["metadata.google.internal"] = LAUNCHER
         authority = hosts.folder / "authority.pem"
@@ -60,13 +65,21 @@ class GcpCloud:
 
     def inventory(self):
         """Every resource and grant. Deleted roles stay in the store, as their ids stay reserved."""
+        buckets = {f"b/{name}": bucket.policy for name, bucket in self.storage.buckets.items()}
         grants = {
             (place, binding["role"], member)
-            for place, policy in self.policies.items()
-            for binding in policy.get("bindings", [])
+            for place, policy in (self.policies | buckets).items()
+            for binding in policy.get("bindings") or ()
             for member in binding.get("members", [])
         }
-        return {path for path, each in self.store.items() if not each.get("deleted")} | grants
+        return {path for path, each in self.store.items() if not each.get("deleted")} | grants | set(buckets)
+
+    def add_prop(self, cluster, subnet):
+        """A running worker with no host behind it."""
+        labels, interface = {"ray-cluster-name": cluster, "ray-node-type": "worker"}, {"subnetwork": subnet}
+        body = {"name": f"ray-{cluster}-worker-prop", "labels": labels, "networkInterfaces": [interface]}
+        with self._lock:
+            self._insert("projects/my-project/zones/us-east1-c/instances", body | {"status": "RUNNING"})
 
     def stop(self, instance):
         instance["status"] = "TERMINATED"
@@ -74,12 +87,12 @@ class GcpCloud:
 
     def delete(self, instance):
         with self._lock:
-            del self.store[instance["selfLink"].removeprefix(_COMPUTE)]
+            self.store.pop(instance["selfLink"].removeprefix(_COMPUTE), None)
             self.hosts.halt(instance["name"])
 
     @contextmanager
     def failing(self, fault):
-        """`fault` takes a Call, and may raise ApiError or return the error of a failed operation."""
+        """`fault` takes a Call, and may raise ApiError or return the error with which its operation ends."""
         self.faults.append(fault)
         try:
             yield
@@ -88,7 +101,7 @@ class GcpCloud:
 
     @Request.application
     def _metadata(self, request):
-        own = [each for each in self.instances() if each["networkInterfaces"][0]["networkIP"] == request.remote_addr]
+        own = [each for each in self.instances() if _address(each) == request.remote_addr]
         if not own:
             return Response(status=404)
         account = own[0]["serviceAccounts"][0]["email"]
@@ -102,22 +115,35 @@ class GcpCloud:
         return Response(text, status, {"Metadata-Flavor": "Google"}, content_type=kind)
 
     @Request.application
+    def _sign_in(self, request):
+        """Trades a refresh token, which is the name of its account, for a token that expires."""
+        token = f"{request.form['refresh_token']}#{next(self._numbers)}"
+        self.tokens[token] = time.time() + self.token_seconds
+        return Response(json.dumps({"access_token": token, "expires_in": self.token_seconds}))
+
+    @Request.application
     def _answer(self, request):
-        service, account = request.host.split(".")[0], request.headers.get("Authorization", "").removeprefix("Bearer ")
+        service, token = request.host.split(".")[0], request.headers.get("Authorization", "").removeprefix("Bearer ")
         path = re.sub(r"^/(compute/|storage/)?v\d\w*/", "", request.path)
         body = json.loads(request.get_data() or "{}")
         method = gcp_schema.find_method(request.method, path) if service == "compute" else None
-        call = Call(account, method["id"] if method else f"{service} {request.method}", path, body)
+        call = Call(token.partition("#")[0], method["id"] if method else f"{service} {request.method}", path, body)
         self.calls.append(call)
         try:
+            if "#" in token and self.tokens.get(token, 0) < time.time():
+                raise ApiError(401, "Request had invalid authentication credentials.", "authError")
             failure = next(filter(None, (fault(call) for fault in list(self.faults))), None)
+            if call.action.endswith("Operations.wait") and (finished := self._finished.get(path.split("/")[-2])):
+                finished.wait(self.longest_wait)
             with self._lock:
+                if service == "storage":
+                    return self.storage.answer(request, call.account)
                 if service == "compute":
                     self._admit(call, method, request.args)
-                    answer = self._operation(path, {"error": failure}) if failure else self._compute(call, request)
+                    answer = self._compute(call, request, failure)
                 else:
                     answer = self._other(service, request.method, path, body)
-            return Response(json.dumps(answer), content_type="application/json")
+                return Response(json.dumps(answer), content_type="application/json")
         except ApiError as error:
             return error.answer
 
@@ -128,14 +154,16 @@ class GcpCloud:
         if errors:
             self.rejected.append((call.action, call.path, errors))
             raise ApiError(400, "; ".join(errors))
-        for permission, resource in gcp_iam.needed(call.action, call.path, call.body) * (call.account != DEPLOYER):
+        if call.account == DEPLOYER:
+            return
+        for permission, resource in gcp_iam.needed(call.action, call.path, call.body):
             if not gcp_iam.allowed(self, call.account, permission, resource):
                 self.rejected.append((call.account, permission, resource))
-                raise ApiError(403, f"Required '{permission}' permission for '{resource}'")
+                raise ApiError(403, f"Required '{permission}' permission for '{resource}'", "forbidden")
 
     def _get(self, path):
         if path not in self.store:
-            raise ApiError(404, f"The resource '{path}' was not found")
+            raise ApiError(404, f"The resource '{path}' was not found", "notFound")
         return self.store[path]
 
     def _policy(self, place, new=None):
@@ -156,12 +184,21 @@ class GcpCloud:
         }
         return self._operations[name]
 
-    def _compute(self, call, request):
+    def _compute(self, call, request, failure):
         collection, verb = call.action.split(".")[1:]
         path, body, parent = call.path, call.body, call.path.rpartition("/")[0]
         if collection.endswith("Operations"):
             return self._operations[path.split("/operations/")[1].split("/")[0]]
+        if collection == "instances" and verb in ("insert", "setLabels", "delete"):
+            # A repeated request gets the first one's operation.
+            key = request.args.get("requestId") or object()
+            self._requests[key] = self._requests.get(key) or self._change_instance(verb, path, body, failure)
+            return self._requests[key]
+        if failure:
+            return self._operation(path, {"error": failure})
         if verb in ("getIamPolicy", "setIamPolicy"):
+            if path.startswith(gcp_iam.PUBLIC_IMAGES):
+                raise ApiError(403, f"Required '{call.action}' permission for '{parent}'", "forbidden")
             return self._policy(parent, body.get("policy"))
         if collection == "projects":
             return {"name": path.split("/")[1], "quotas": []}
@@ -182,10 +219,47 @@ class GcpCloud:
             self._get(path).update(body)
         return self._operation(path)
 
+    def _change_instance(self, verb, path, body, failure):
+        """Returns a running operation. Until it ends, the instance takes no other change."""
+        path = self._insert(path, body) if verb == "insert" else path.removesuffix("/setLabels")
+        instance = self._get(path)
+        if path in self._changing:
+            raise not_ready(path)
+        if verb == "setLabels" and body["labelFingerprint"] != instance["labelFingerprint"]:
+            raise ApiError(412, "Labels fingerprint either invalid or resource labels have changed", "conditionNotMet")
+        if verb != "setLabels":
+            instance["status"] = "PROVISIONING" if verb == "insert" else "STOPPING"
+        self._changing.add(path)
+        operation = self._operation(path, {"status": "RUNNING"})
+        finished = self._finished[operation["name"]] = threading.Event()
+
+        def finish():
+            with self._lock:
+                if verb == ("insert" if failure else "delete"):
+                    self.delete(instance)
+                elif verb == "delete":
+                    self.stop(instance)
+                elif verb == "insert" and path in self.store:
+                    self._boot(instance)
+                elif not failure:
+                    instance.update(labels=body["labels"], labelFingerprint=str(next(self._numbers)))
+                self._changing.remove(path)
+                operation.update({"status": "DONE"} | ({"error": failure} if failure else {}))
+            finished.set()
+
+        timer = threading.Timer(self.operation_seconds, finish)
+        timer.daemon = True
+        timer.start()
+        return operation
+
     def _insert(self, collection, body):
         path = f"{collection}/{body['name']}"
         if path in self.store:
-            raise ApiError(409, f"The resource '{path}' already exists")
+            raise ApiError(409, f"The resource '{path}' already exists", "alreadyExists")
+        if "network" in body:
+            body = body | {"network": _COMPUTE + body["network"][body["network"].index("projects/") :]}
+        if "ipCidrRange" in body:
+            self._refuse_overlap(body)
         added = {
             "selfLink": _COMPUTE + path,
             "id": str(next(self._numbers)),
@@ -193,19 +267,19 @@ class GcpCloud:
             "fingerprint": "AA==",
         }
         self.store[path] = body | added
-        if "network" in body:
-            self.store[path]["network"] = _COMPUTE + body["network"][body["network"].index("projects/") :]
-        if "/instances/" in path:
-            self._boot(self.store[path])
         return path
 
+    def _refuse_overlap(self, subnet):
+        wanted = ipaddress.ip_network(subnet["ipCidrRange"])
+        for other in self.store.values():
+            is_sibling = "ipCidrRange" in other and other["network"] == subnet["network"]
+            if is_sibling and wanted.overlaps(ipaddress.ip_network(other["ipCidrRange"])):
+                raise ApiError(400, f"Invalid IPCidrRange: {wanted} conflicts with subnetwork '{other['name']}'")
+
     def _delete(self, path):
-        resource = self._get(path)
-        if "/instances/" in path:
-            return self.delete(resource)
+        self._get(path)
         self.deleted_in_use += [(path, each["name"]) for each in self.instances() if path in json.dumps(each)]
         del self.store[path]
-        return None
 
     def _list(self, collection, query):
         expression = query.get("filter", "")
@@ -225,12 +299,16 @@ class GcpCloud:
         return ({"items": page} if page else {}) | more
 
     def _boot(self, instance):
+        """An instance with no SSH key gets no host, so that a test can have hundreds."""
+        instance["status"] = "RUNNING"
+        metadata = {item["key"]: item["value"] for item in instance.get("metadata", {}).get("items", [])}
+        if not (key := metadata.get("ssh-keys")):
+            return
         interface, account = instance["networkInterfaces"][0], instance["serviceAccounts"][0]["email"]
         subnet = self._get(interface["subnetwork"])
         interface["networkIP"] = str(ipaddress.ip_network(subnet["ipCidrRange"])[next(self._numbers)])
         for access in interface.get("accessConfigs", []):
             access["natIP"] = "10.200." + interface["networkIP"].split(".", 2)[2]
-        instance["status"] = "RUNNING"
         allowed = [
             (source, next(iter(allow.get("ports") or ()), None))
             for rule in self.store.values()
@@ -238,7 +316,6 @@ class GcpCloud:
             for allow in rule.get("allowed") or ()
             for source in rule.get("sourceRanges") or [subnet["ipCidrRange"]]
         ]
-        key = next(item["value"] for item in instance["metadata"]["items"] if item["key"] == "ssh-keys")
         gpus = sum(each["acceleratorCount"] for each in instance.get("guestAccelerators", []))
         public = interface.get("accessConfigs", [{}])[0].get("natIP")
         files = gpu_files(gpus) | self.files(instance)
@@ -287,3 +364,7 @@ class GcpCloud:
             raise ApiError(409, f"{path} already exists")
         self.store[path] = resource
         return resource
+
+
+def _address(instance):
+    return instance["networkInterfaces"][0].get("networkIP")
