@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import cluster, offline, slurm, sweep
+from benchmarks import cluster, gcp, offline, slurm, sweep
 from benchmarks.measuring import Bench, Figures
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "cluster": cluster.compare,
     "slurm": slurm.compare,
     "sweep": sweep.growth,
+    "gcp": gcp.growth,
 }
 
 

@@ -9,7 +9,12 @@ import google.auth
 from google.auth import impersonated_credentials
 from google.oauth2.credentials import Credentials as Token
 
+from rayform.node.providers.gcp_api import SCOPES
+
 TOKEN_VARIABLE = "GOOGLE_OAUTH_ACCESS_TOKEN"
+GCLOUD_TOKEN_VARIABLE = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+SETTINGS_VARIABLE = "RAYFORM_GCP_CREDENTIALS"
+"""Takes the provider's settings to `ray up`, as JSON."""
 PROVIDER_SETTINGS = (
     "access_token",
     "credentials",
@@ -18,7 +23,6 @@ PROVIDER_SETTINGS = (
 )
 
 _KEY_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
 def load(provider: dict[str, Any]) -> Any:
@@ -32,11 +36,11 @@ def load(provider: dict[str, Any]) -> Any:
         credentials = Token(token)
     elif key:
         text = key if key.lstrip().startswith("{") else Path(key).expanduser().read_text()
-        credentials, _ = google.auth.load_credentials_from_dict(json.loads(text), _SCOPES)
+        credentials, _ = google.auth.load_credentials_from_dict(json.loads(text), SCOPES)
     else:
-        credentials, _ = google.auth.default(_SCOPES)
+        credentials, _ = google.auth.default(SCOPES)
     if account := provider.get("impersonate_service_account") or os.environ.get("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"):
         delegates = provider.get("impersonate_service_account_delegates") or []
         delegates = json.loads(delegates) if isinstance(delegates, str) else delegates
-        return impersonated_credentials.Credentials(credentials, account, _SCOPES, delegates)
+        return impersonated_credentials.Credentials(credentials, account, SCOPES, delegates)
     return credentials

@@ -4,5 +4,5 @@ from rayform.launch.ssh import SSH_TOOLS
 
 
 def tools(through_iap: bool) -> dict[str, str]:
-    mend = "install the Google Cloud CLI, or set gcp.ssh_from to connect without IAP"
-    return SSH_TOOLS | ({"gcloud": mend} if through_iap else {})
+    fix = "install the Google Cloud CLI, or set gcp.ssh_from to connect without IAP"
+    return SSH_TOOLS | ({"gcloud": fix} if through_iap else {})
