@@ -12,4 +12,5 @@ workers:
     spot: true
     max: 2
 software:
-  pip: [pyarrow==21.0.0, tiktoken]
+  pip: ["ray[data]", tiktoken]
+storage: true

@@ -1,5 +1,6 @@
 """GCP's part of the Ray config."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,8 @@ _FAMILIES = {
     ("x86_64", True): "deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2404-nvidia-580",
     ("arm64", True): "ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-arm64-with-nvidia-580",
 }
+# Beside those with GPUs, these machines must stop for their host's maintenance.
+_NO_MIGRATION = re.compile(r"^(h3|h4d)-|-metal$")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ def auth(gcp: GcpSettings, cluster: str) -> dict[str, Any]:
     return ssh_auth(cluster, gcp.ssh_user, None if gcp.ssh_from else proxy)
 
 
+def storage_url(spec: ClusterSpec, cluster: str) -> str | None:
+    gcp = settings(spec)
+    return f"gs://{names.bucket(cluster, gcp.project, gcp.region)}" if spec.storage is True else spec.storage_url
+
+
 def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: ClusterIds) -> TargetConfig:
     gcp = settings(spec)
     return TargetConfig(
@@ -82,6 +90,7 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
             )
             for choice in choices(spec)
         ],
+        storage_url=storage_url(spec, cluster),
         autoscaler_packages=["google-api-python-client"],
         scratch_model="nvme_card[0-9]*",
         credential_helper=lambda image: ("gce",) if names.repository(image) else (),
@@ -99,13 +108,14 @@ def _node_config(spec: ClusterSpec, cluster: str, choice: Choice, machine: Machi
         "block-project-ssh-keys": "TRUE",
     }
     account = ids.head_account if choice.group == HEAD else ids.worker_account
+    can_migrate = not (machine.gpus or group.gpu or _NO_MIGRATION.search(choice.machine))
     config: dict[str, Any] = {
         "machineType": choice.machine,
         "disks": _disks(gcp, cluster, group, choice, ids.images[choice.name]),
         "networkInterfaces": [interface],
         "serviceAccounts": [{"email": account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}],
         "metadata": {"items": [{"key": key, "value": value} for key, value in metadata.items()]},
-        "scheduling": _scheduling(choice, can_migrate=not (machine.gpus or group.gpu or group.placement_group)),
+        "scheduling": _scheduling(choice, can_migrate),
         "labels": dict(gcp.labels),
     }
     if group.gpu and not machine.gpus:

@@ -19,6 +19,8 @@ from rayform.gcp.tools import tools
 from rayform.render.model import Choice, choices
 from rayform.render.names import digest
 from rayform.spec import HEAD, ClusterSpec, Problem
+from rayform.spec.storage import normal_bucket_path
+from rayform.storage import StorageRequest
 
 
 def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
@@ -40,6 +42,7 @@ class _GcpCluster:
 
         apis = ["cloudresourcemanager", "compute", "iam", *([] if self.settings.ssh_from else ["iap"])]
         apis += ["artifactregistry"] if any(map(names.repository, spec.images(spec.groups))) else []
+        apis += ["storage"] if spec.storage is True else []
         self.services = Services(f"{context.name}-services", self.settings.project, apis, context.options())
         self.launcher = Launcher(
             context,
@@ -56,6 +59,7 @@ class _GcpCluster:
             self.options,
         )
         self.network = self._network()
+        self.storage = [self.launcher.storage(self._bucket(), after=[self.services])] if spec.storage is True else []
         self.grants = self._grants()
         self.placements = [
             gcp.compute.ResourcePolicy(
@@ -84,8 +88,22 @@ class _GcpCluster:
         )
         return Network(f"{self.context.name}-network", args, self.options)
 
+    def _bucket(self) -> StorageRequest:
+        place = {"project": self.settings.project, "region": self.settings.region}
+        name = names.bucket(self.cluster, **place)
+        return StorageRequest(target="gcp", place=place, name=name, tags=self.settings.labels)
+
+    def _shared_images(self) -> dict[str, pulumi.Input[str]]:
+        found = {}
+        for choice in choices(self.spec):
+            image = self.spec.groups[choice.group].vm_image
+            if choice.group != HEAD and isinstance(image, str) and names.is_shared_image(image, self.settings.project):
+                found[digest(image, 8)] = self._image(choice)
+        return found
+
     def _grants(self) -> Grants:
         spec, wanted = self.spec, self.settings.identity
+        storage = [normal_bucket_path(url)] if (url := config.storage_url(spec, self.cluster)) else []
         args = GrantsArgs(
             **self.named,
             zone=self.settings.zone,
@@ -93,16 +111,18 @@ class _GcpCluster:
             worker_email=self.accounts.worker_email,
             subnet=self.network.subnet,
             own_images=any(group.vm_image is not None for group in spec.workers.values()),
+            shared_images=self._shared_images() if wanted.grant_images else {},
             shutdown=bool(spec.shutdown.idle or spec.shutdown.after),
             placement=any(group.placement_group for group in spec.workers.values()),
             read_buckets=cast(Any, spec.buckets.read),
-            write_buckets=cast(Any, spec.buckets.write),
+            write_buckets=[*cast(Any, spec.buckets.write), *storage],
             head_images=spec.images([HEAD]) if wanted.grant_images else (),
             worker_images=spec.images(spec.workers) if wanted.grant_images else (),
             head_roles=wanted.roles + wanted.head_roles,
             worker_roles=wanted.roles + wanted.worker_roles,
         )
-        return Grants(f"{self.context.name}-grants", args, self.options)
+        options = self.options.merge(pulumi.ResourceOptions(depends_on=self.storage))
+        return Grants(f"{self.context.name}-grants", args, options)
 
     def _image(self, choice: Choice) -> pulumi.Input[str]:
         group = self.spec.groups[choice.group]
@@ -127,7 +147,7 @@ class _GcpCluster:
         return self.launcher.deploy(
             target=ids.apply(lambda known: config.target_config(self.spec, self.cluster, self.machines, known)),
             network=self.network.subnet,
-            needs=[self.services, self.accounts, self.network, self.grants, *self.placements],
+            needs=[self.services, self.accounts, self.network, self.grants, *self.storage, *self.placements],
             tools=tools(through_iap=not self.settings.ssh_from),
             ids={
                 "network": self.network.network,

@@ -1,7 +1,7 @@
 """The head's and the workers' service accounts, and what they may do. Every grant is an additive member."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
@@ -56,6 +56,8 @@ class GrantsArgs:
     subnet: pulumi.Input[str]
     """As projects/P/regions/R/subnetworks/NAME."""
     own_images: bool = False
+    shared_images: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
+    """Workers' machine images in other projects, as projects/P/global/images/NAME, under keys that do not change."""
     placement: bool = False
     shutdown: bool = False
     """Whether the head may delete itself."""
@@ -77,13 +79,16 @@ class Grants(Component):
             "worker": pulumi.Output.concat("serviceAccount:", args.worker_email),
         }
         self._let_the_head_scale()
+        for who in self._members:
+            self._grant_buckets(who)
         self._grant_data("head", args.head_images, args.head_roles)
         self._grant_data("worker", args.worker_images, args.worker_roles)
         self.publish()
 
-    def _grant(self, kind: Any, who: str, what: str, **inputs: Any) -> None:
-        # Deleting the old member after making an equal one would take the right away.
-        self.child(kind, f"{who}-{what}", options={"delete_before_replace": True}, member=self._members[who], **inputs)
+    def _grant(self, kind: Any, who: str, what: str, *, without_gap: bool = False, **inputs: Any) -> None:
+        """`without_gap` makes the new grant before it deletes the old one, which would revoke both if equal."""
+        options = {"delete_before_replace": not without_gap}
+        self.child(kind, f"{who}-{what}", options=options, member=self._members[who], **inputs)
 
     def _let_the_head_scale(self) -> None:
         args = self._args
@@ -140,8 +145,18 @@ class Grants(Component):
             subnetwork=subnet[5],
             role="roles/compute.networkUser",
         )
+        for key, image in args.shared_images.items():
+            parts = pulumi.Output.from_input(image).apply(lambda path: path.split("/"))
+            self._grant(
+                gcp.compute.ImageIamMember,
+                "head",
+                f"image-{key}",
+                project=parts[1],
+                image=parts[4],
+                role="roles/compute.imageUser",
+            )
 
-    def _grant_data(self, who: str, images: Sequence[str], roles: Inputs) -> None:
+    def _grant_buckets(self, who: str) -> None:
         args = self._args
         for access, role, paths in [
             ("read", "objectViewer", args.read_buckets),
@@ -153,10 +168,24 @@ class Grants(Component):
                     gcp.storage.BucketIAMMember,
                     who,
                     f"{access}-{key}",
+                    # Running jobs keep their data when a release changes the condition's wording.
+                    without_gap=not isinstance(path, str) or bool(policies.prefix_condition(path)),
                     bucket=known.apply(policies.bucket_name),
                     role=f"roles/storage.{role}",
                     condition=known.apply(policies.prefix_condition),
                 )
+        # Cloud Storage judges a listing on the bucket, not on a prefix. pyarrow also reads the bucket's own metadata.
+        buckets = [
+            policies.bucket_name(path)
+            if isinstance(path, str)
+            else pulumi.Output.from_input(path).apply(policies.bucket_name)
+            for path in (*args.read_buckets, *args.write_buckets)
+        ]
+        for key, bucket in keyed(buckets).items():
+            role = "roles/storage.legacyBucketReader"
+            self._grant(gcp.storage.BucketIAMMember, who, f"list-{key}", bucket=bucket, role=role)
+
+    def _grant_data(self, who: str, images: Sequence[str], roles: Inputs) -> None:
         for project, location, repository in sorted(set(filter(None, map(names.repository, images)))):
             self._grant(
                 gcp.artifactregistry.RepositoryIamMember,
@@ -168,4 +197,4 @@ class Grants(Component):
                 role="roles/artifactregistry.reader",
             )
         for key, extra in keyed(roles).items():
-            self._grant(gcp.projects.IAMMember, who, f"role-{key}", project=args.project, role=extra)
+            self._grant(gcp.projects.IAMMember, who, f"role-{key}", project=self._args.project, role=extra)

@@ -3,9 +3,15 @@
 import re
 
 from rayform.render.names import shortened
+from rayform.storage import bucket_name
 
 # Google's own images are public, and nobody else may change who reads them.
 _PUBLIC_PROJECTS = ("deeplearning-platform-release", "vertex-ai", "cloudrun", "google-containers", "google-samples")
+_PUBLIC_VM_IMAGES = re.compile(
+    r"(almalinux|centos|cos|debian|fedora-coreos|opensuse|oracle-linux|rhel(-sap)?|rocky-linux(-accelerator)?"
+    r"|suse(-byos|-sap)?|ubuntu-os(-gke|-pro)?)-cloud"
+    r"|ubuntu-os-accelerator-images|deeplearning-platform-release|ml-images|click-to-deploy-images|.+-public"
+)
 _GCR_LOCATIONS = {"gcr.io": "us", "us.gcr.io": "us", "eu.gcr.io": "europe", "asia.gcr.io": "asia"}
 
 
@@ -15,6 +21,17 @@ def account_id(cluster: str, kind: str) -> str:
 
 def resource_name(cluster: str, part: str) -> str:
     return shortened(f"{cluster}-{part}".replace("_", "-"), 63)
+
+
+def bucket(cluster: str, project: str, region: str) -> str:
+    """Cloud Storage refuses a name with "google" in it."""
+    return bucket_name(cluster, project, region).replace("google", "gcp")
+
+
+def is_shared_image(vm_image: str, project: str) -> bool:
+    """Whether a machine image belongs to another project, which is not one that is known to be public."""
+    owner = vm_image.split("/")[1]
+    return owner != project and not _PUBLIC_VM_IMAGES.fullmatch(owner)
 
 
 def repository(image: str) -> tuple[str, str, str] | None:

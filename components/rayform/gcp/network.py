@@ -15,6 +15,7 @@ IAP_RANGE = "35.235.240.0/20"
 
 # Before the default network's rules (65534), which open SSH to all, and after rules that someone chose (1000).
 _DENY_PRIORITY = 65000
+_DEFAULT_CIDR = "10.42.0.0/16"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class NetworkArgs:
     region: str
     accounts: Sequence[pulumi.Input[str]]
     """The nodes' service accounts."""
-    cidr: str = "10.42.0.0/16"
+    cidr: str = _DEFAULT_CIDR
     private: bool = False
     """Adds Cloud NAT to a new network."""
     subnet: pulumi.Input[str] | None = None
@@ -46,7 +47,10 @@ class Network(Component):
             self._make_network()
         else:
             self.subnet = pulumi.Output.from_input(args.subnet).apply(_path)
-            found = gcp.compute.get_subnetwork_output(self_link=self.subnet, opts=self.lookup_options())
+            parts = self.subnet.apply(lambda path: path.split("/"))
+            found = gcp.compute.get_subnetwork_output(
+                project=parts[1], region=parts[3], name=parts[5], opts=self.lookup_options()
+            )
             self.network = found.network.apply(_path)
         if args.firewall:
             self._make_firewall()
@@ -60,10 +64,15 @@ class Network(Component):
         args = self._args
         self.network = self._make(gcp.compute.Network, "network", auto_create_subnetworks=False).id
         where = {"network": self.network, "region": args.region}
-        # A new range needs a new subnet, which must exist beside the old one until the nodes have gone.
-        self.subnet = self._make(
+        # One resource for every range, replaced once its nodes have gone, as Compute Engine refuses two that overlap.
+        # Older states name it after its range.
+        options = {"delete_before_replace": True, "aliases": [pulumi.Alias(self.child_name(_subnet_name(args.cidr)))]}
+        self.subnet = self.child(
             gcp.compute.Subnetwork,
-            f"nodes-{digest(args.cidr, 4)}",
+            _subnet_name(_DEFAULT_CIDR),
+            options,
+            name=resource_name(args.cluster_name, _subnet_name(args.cidr)),
+            project=args.project,
             ip_cidr_range=args.cidr,
             private_ip_google_access=True,
             **where,
@@ -76,6 +85,11 @@ class Network(Component):
                 router=self._make(gcp.compute.Router, "router", **where).name,
                 nat_ip_allocate_option="AUTO_ONLY",
                 source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
+                # By default a node gets 64 connections to one server, and further ones are dropped.
+                enable_dynamic_port_allocation=True,
+                enable_endpoint_independent_mapping=False,
+                min_ports_per_vm=256,
+                max_ports_per_vm=8192,
             )
 
     def _make_firewall(self) -> None:
@@ -99,6 +113,10 @@ class Network(Component):
                 target_service_accounts=accounts,
                 **rule,
             )
+
+
+def _subnet_name(cidr: str) -> str:
+    return f"nodes-{digest(cidr, 4)}"
 
 
 def _path(link: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 
-from rayform.spec.cluster import normal_bucket_path
+from rayform.spec.storage import normal_bucket_path
 
 ON_WORKERS = (
     "compute.disks.create",
@@ -41,16 +41,11 @@ def bucket_name(path: str) -> str:
 
 
 def prefix_condition(path: str) -> dict[str, str] | None:
+    """Covers what is below the prefix, and its own name: pyarrow asks for that first, and gives up if it is denied."""
     bucket, _, prefix = normal_bucket_path(path).partition("/")
     if not prefix:
         return None
+    name = f"projects/_/buckets/{bucket}/objects/{prefix}"
     # JSON's string literals are also CEL's.
-    objects, listed = (
-        json.dumps(text, ensure_ascii=False)
-        for text in (f"projects/_/buckets/{bucket}/objects/{prefix}/", f"{prefix}/")
-    )
-    return {
-        "title": "rayform prefix",
-        "expression": f"resource.name.startsWith({objects})"
-        f' || api.getAttribute("storage.googleapis.com/objectListPrefix", "").startsWith({listed})',
-    }
+    itself, below = (json.dumps(text, ensure_ascii=False) for text in (name, f"{name}/"))
+    return {"title": "rayform prefix", "expression": f"resource.name == {itself} || resource.name.startsWith({below})"}

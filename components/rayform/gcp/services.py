@@ -7,6 +7,9 @@ import pulumi_gcp as gcp
 
 from rayform.component import Component
 
+_READS_PROJECTS = "cloudresourcemanager"
+"""The provider calls this API to check on each of the others."""
+
 
 class Services(Component):
     """Enables APIs such as "compute". They stay enabled on destroy, as others in the project may use them."""
@@ -15,8 +18,14 @@ class Services(Component):
         self, name: str, project: str, apis: Sequence[str], opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("rayform:gcp:Services", name, opts)
+
+        def enable(api: str, *after: pulumi.Resource) -> pulumi.Resource:
+            inputs = {"project": project, "service": f"{api}.googleapis.com", "disable_on_destroy": False}
+            service: pulumi.Resource = self.child(gcp.projects.Service, api, {"depends_on": list(after)}, **inputs)
+            return service
+
+        first = [enable(_READS_PROJECTS)] if _READS_PROJECTS in apis else []
         for api in apis:
-            self.child(
-                gcp.projects.Service, api, project=project, service=f"{api}.googleapis.com", disable_on_destroy=False
-            )
+            if api != _READS_PROJECTS:
+                enable(api, *first)
         self.publish()

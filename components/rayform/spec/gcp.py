@@ -73,7 +73,7 @@ class GcpIdentity(Model):
     worker_account: MaybeOutput[Account] | None = None
     """The same, for workers."""
     grant_images: bool = True
-    """`false` if the images are in a repository whose policy you cannot change."""
+    """`false` if you cannot change the policy of the images' repository, or of another project's `vm_image`."""
 
 
 class GcpSettings(Model):
