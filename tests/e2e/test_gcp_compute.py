@@ -157,6 +157,15 @@ def test_the_provider_repeats_a_delete_that_is_refused_or_fails_late(gcp, provid
         eventually(lambda: not gcp.instances(provider.cluster_name), 15)
 
 
+def test_a_process_that_ends_after_a_delete_sees_it_through_as_the_heads_shutdown_needs(gcp, provider, cluster):
+    (head,) = launch(provider, 1, "head")
+    program = "from rayform.gcp.provider import GcpNodeProvider\n"
+    program += f"GcpNodeProvider({PROVIDER}, {cluster!r}).terminate_node({head!r})"
+    with gcp.failing(first("delete", not_ready(head), not_ready(head))):
+        subprocess.run([sys.executable, "-c", program], check=True)
+    assert gcp.instances(cluster) == []
+
+
 @pytest.mark.parametrize(
     "outcome", [not_ready("it"), rate_limit(), operation_error("INTERNAL_ERROR")], ids=["not-ready", "rate", "late"]
 )
@@ -187,13 +196,21 @@ for _ in sys.stdin:
 """
 
 
-def test_a_long_ray_up_renews_its_token_and_that_of_the_iap_tunnel(gcp, cluster, monkeypatch):
+@pytest.mark.parametrize("source", ["the provider's setting", "GOOGLE_APPLICATION_CREDENTIALS"])
+def test_a_long_ray_up_renews_its_token_and_that_of_the_iap_tunnel(gcp, cluster, source, monkeypatch, tmp_path):
     # Google's library renews a token in its last 225 seconds.
     monkeypatch.setattr(gcp, "token_seconds", 227)
     user = {"type": "authorized_user", "client_id": "id", "client_secret": "secret", "refresh_token": DEPLOYER}
-    environment = fleet_of(cluster, credentials=json.dumps(user)).ray_environment()
-    command = [sys.executable, "-c", LONG_RAY_UP, json.dumps(PROVIDER)]
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as ray_up:
+    (tmp_path / "key.json").write_text(json.dumps(user))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GOOGLE_OAUTH_ACCESS_TOKEN")
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", PLACE["project"])
+    if source.isupper():
+        monkeypatch.setenv(source, "key.json")
+    environment = fleet_of(cluster, **({} if source.isupper() else {"credentials": "key.json"})).ray_environment()
+    command, pipe = [sys.executable, "-c", LONG_RAY_UP, json.dumps(PROVIDER)], subprocess.PIPE
+    # In another folder, as `ray up` runs.
+    with subprocess.Popen(command, cwd="/", env=environment, stdin=pipe, stdout=pipe, text=True) as ray_up:
 
         def gclouds_token_after_a_listing():
             print(file=ray_up.stdin, flush=True)

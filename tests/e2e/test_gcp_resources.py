@@ -6,7 +6,7 @@ from rayform.gcp.storage import GcsStore
 from rayform.launch.errors import LaunchError
 from rayform.storage import StorageRequest
 from tests.rig import gcp_iam
-from tests.rig.gcp_cloud import DEPLOYER
+from tests.rig.gcp_cloud import DEPLOYER, SHORT_BATCHES
 from tests.specs import GCP
 
 pytestmark = [pytest.mark.gcp, pytest.mark.extended]
@@ -19,6 +19,7 @@ def test_from_a_new_network_to_an_overlapping_range_to_a_shared_vpc(gcp, gcp_pro
     network = "https://www.googleapis.com/compute/v1/projects/host/global/networks/shared"
     monkeypatch.setitem(gcp.store, SUBNET, {"name": "shared", "network": network, "ipCidrRange": "10.9.0.0/16"})
     before, project = gcp.inventory(), gcp_project("networks", GCP)
+    project.configure(**SHORT_BATCHES)
 
     def up(network, **group):
         project.configure(overrides={"launch": False, "gcp": {"network": network}, "workers": {"cpu": group}})

@@ -19,6 +19,8 @@ from tests.rig.serving import serve
 
 DEPLOYER = "deployer"
 """A token is the name of its account. One that can expire also has a # and a number."""
+SHORT_BATCHES = {"gcp:batchings": {"enableBatching": True, "sendAfter": "50ms"}}
+"""A stack's setting, as the bridge spells it. Without it, the provider waits three times for 3 s to enable an API."""
 _COMPUTE = "https://www.googleapis.com/compute/v1/"
 _SERVICES = ("compute", "iam", "cloudresourcemanager", "serviceusage", "storage", "artifactregistry", "openidconnect")
 

@@ -22,20 +22,18 @@ PROVIDER_SETTINGS = (
     "impersonate_service_account_delegates",
 )
 
+_DEFAULT_KEY_VARIABLE = "GOOGLE_APPLICATION_CREDENTIALS"
 _KEY_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
 
 
 def load(provider: dict[str, Any]) -> Any:
     """In the provider's order: its settings, then its variables, then the application default."""
-    token, key = provider.get("access_token"), provider.get("credentials")
-    if not token and not key:
-        token = os.environ.get(TOKEN_VARIABLE)
-        key = next(filter(None, map(os.environ.get, _KEY_VARIABLES)), None)
+    token, key = _token_and_key(provider)
     credentials: Any
     if token:
         credentials = Token(token)
     elif key:
-        text = key if key.lstrip().startswith("{") else Path(key).expanduser().read_text()
+        text = key.read_text() if isinstance(key, Path) else key
         credentials, _ = google.auth.load_credentials_from_dict(json.loads(text), SCOPES)
     else:
         credentials, _ = google.auth.default(SCOPES)
@@ -44,3 +42,26 @@ def load(provider: dict[str, Any]) -> Any:
         delegates = json.loads(delegates) if isinstance(delegates, str) else delegates
         return impersonated_credentials.Credentials(credentials, account, SCOPES, delegates)
     return credentials
+
+
+def as_environment(provider: dict[str, Any]) -> dict[str, str]:
+    """The variables with which `inherited` gives the same credentials in a child process, whatever its folder."""
+    token, key = _token_and_key(provider)
+    settings = provider | {"access_token": token, "credentials": key and str(key)}
+    variables = {SETTINGS_VARIABLE: json.dumps(settings)}
+    if path := os.environ.get(_DEFAULT_KEY_VARIABLE):
+        variables[_DEFAULT_KEY_VARIABLE] = str(Path(path).absolute())
+    return variables
+
+
+def inherited() -> Any:
+    return load(json.loads(os.environ.get(SETTINGS_VARIABLE, "{}")))
+
+
+def _token_and_key(provider: dict[str, Any]) -> tuple[str | None, str | Path | None]:
+    """The key is JSON or a file."""
+    token, key = provider.get("access_token"), provider.get("credentials")
+    if not token and not key:
+        token = os.environ.get(TOKEN_VARIABLE)
+        key = next(filter(None, map(os.environ.get, _KEY_VARIABLES)), None)
+    return token, Path(key).expanduser().absolute() if key and not key.lstrip().startswith("{") else key

@@ -1,6 +1,5 @@
 """A cluster's Compute Engine instances."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,10 +29,8 @@ class GceFleet(SshFleet):
     def ray_environment(self) -> dict[str, str]:
         """With the settings, not just a token, so that a `ray up` that outlasts the token can get another."""
         with explained("sign in", self._project):
-            return os.environ | {
-                credentials.SETTINGS_VARIABLE: json.dumps(self._settings),
-                credentials.GCLOUD_TOKEN_VARIABLE: self._api.token(),
-            }
+            token = self._api.token()
+        return os.environ | credentials.as_environment(self._settings) | {credentials.GCLOUD_TOKEN_VARIABLE: token}
 
     def tools(self) -> Mapping[str, str]:
         return tools(through_iap="ssh_proxy_command" in self._auth)

@@ -4,7 +4,6 @@ Unlike Ray's own, it has no set-up step that grants project-wide admin roles wha
 """
 
 import contextlib
-import json
 import os
 import threading
 import time
@@ -25,7 +24,7 @@ class GcpNodeProvider(gcp.GcpNodeProvider):
 
     def credentials(self) -> Any:
         """The Pulumi provider's. They come in the environment, as Ray logs the config and sends it to the head."""
-        return credentials.load(json.loads(os.environ.get(credentials.SETTINGS_VARIABLE, "{}")))
+        return credentials.inherited()
 
     def prepare_for_head_node(self, cluster_config: dict[str, Any]) -> dict[str, Any]:
         """The head has no rayform to import. Its autoscaler never runs the set-up step, and knows ours as `gcp`."""

@@ -99,7 +99,8 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
                 raise
             operation = None
         self._deleting.add(node_id)
-        threading.Thread(target=self._finish_delete, args=(node_id, operation), daemon=True).start()
+        # Not a daemon: `ray down` and the head's shutdown end right after this.
+        threading.Thread(target=self._finish_delete, args=(node_id, operation), daemon=False).start()
 
     def terminate_nodes(self, node_ids: list[str]) -> None:
         for_each(self.terminate_node, node_ids)
