@@ -34,6 +34,7 @@ class Cloud(pulumi.runtime.Mocks):
         self.options = {}
         self.offerings = {"g4dn.xlarge": ZONES[1:3], "p5.48xlarge": [], "m6i.xlarg": []}
         self.answers = {}
+        self.types, self._names = {}, []
         self.stdout = json.dumps(dict.fromkeys(("job_id", "head_node", "head_address", "auth_token"), "said"))
 
     def new_resource(self, args):
@@ -89,6 +90,8 @@ class Cloud(pulumi.runtime.Mocks):
 
         def note(args):
             self.options[args.type_, args.name] = args.opts
+            self.types[args.resource] = "$".join(filter(None, [self.types.get(args.opts.parent), args.type_]))
+            self._names.append((self.types[args.resource], args.name, args.opts.aliases or ()))
 
         pulumi.runtime.register_stack_transformation(note)
         result = _sync_await(pulumi.Output.from_input(program()).future())
@@ -96,6 +99,18 @@ class Cloud(pulumi.runtime.Mocks):
         for key, resource in self.resources.items():
             resource.options = self.options.get(key)
         return result
+
+    def urns(self):
+        """Without the stack and the project."""
+        return [f"{types}::{name}" for types, name, _ in self._names]
+
+    def aliases(self):
+        return [
+            f"{types}::{alias.name}"
+            for types, _, aliases in self._names
+            for alias in aliases
+            if getattr(alias, "name", None) not in (None, ...)
+        ]
 
     def all(self, kind):
         return [each for each in self.resources.values() if each.type.endswith(f":{kind}")]

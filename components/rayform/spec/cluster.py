@@ -11,7 +11,6 @@ from rayform.spec.problems import Key, Problem
 from rayform.spec.slurm import SlurmSettings
 from rayform.spec.software import Additions, Files, NodePath, Software
 from rayform.spec.storage import Buckets, check_storage, storage_setting
-from rayform.spec.storage import normal_bucket_path as normal_bucket_path
 from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
 
 HEAD = "head"
