@@ -50,7 +50,10 @@ class Cloud(pulumi.runtime.Mocks):
             "Command": {"stdout": self.stdout},
         }.get(kind, {})
         if args.typ.startswith("gcp:compute"):
-            return f"projects/my-project/regions/us-east1/{kind.lower()}s/{args.name}", outputs | args.inputs
+            return (
+                f"projects/my-project/regions/us-east1/{kind.lower()}s/{args.inputs.get('name', args.name)}",
+                outputs | args.inputs,
+            )
         return f"{args.name}-{kind}-id", outputs | args.inputs
 
     def call(self, args):
