@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from benchmarks.measuring import Bench, Figures, output_of
-from rayform.render.config import launcher_ray_version
+from rayform.core.versions import launcher_ray_version
 from tests.rig.aws_cloud import tags
 from tests.rig.hosts import LAUNCHER
 from tests.rig.mirror import Mirror

@@ -6,7 +6,7 @@ from unittest import mock
 
 from benchmarks.measuring import Bench, Figures
 from rayform.aws.fleet import Ec2Fleet
-from rayform.launch.request import Request, Secrets
+from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.sweep import sweep
 from tests.rig.aws_cloud import ACCOUNT
 
@@ -22,7 +22,7 @@ def growth(bench: Bench) -> Figures:
             cluster = f"sweep-{count}"
             for _ in range(count // _PER_LAUNCH):
                 bench.aws.add_props(cluster, _PER_LAUNCH)
-            request = Request(target="aws", place=place, config={"cluster_name": cluster, "auth": {}})
+            request = ClusterRef(target="aws", place=place, config={"cluster_name": cluster, "auth": {}})
             fleet = Ec2Fleet(request, Secrets(auth_token=""))
             calls, cpu = len(bench.aws.calls), time.thread_time()
             with bench.timing(f"sweep_{count}_s"):

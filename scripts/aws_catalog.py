@@ -12,7 +12,7 @@ from typing import Any
 import boto3
 
 from rayform.aws.catalog import CATALOG
-from rayform.render.model import Machine, write_catalog
+from rayform.core.machines import Machine, write_catalog
 
 
 def described(regions: list[str]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
+from rayform.core.machines import Machine, write_catalog
 from rayform.gcp.catalog import CATALOG, LOCAL_SSD_GB, architecture
-from rayform.render.model import Machine, write_catalog
 
 USUAL = {"standard": 4.0, "highmem": 8.0, "highcpu": 2.0}
 LEAN = USUAL | {"highcpu": 1.0}

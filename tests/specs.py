@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from rayform.checks import checked_spec
 from rayform.project import Project
+from rayform.project.load import checked_spec
 from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
 from rayform.targets import config_module
@@ -49,4 +49,4 @@ def config_of(source=AWS, root=REPOSITORY, **changes):
 def problems_of(source=AWS, root=REPOSITORY, **changes):
     with pytest.raises(SpecError) as caught:
         checked(merge(source, changes) if isinstance(source, dict) else source, {}, root)
-    return [str(problem) for problem in caught.value.problems]
+    return [str(problem) for problem in caught.value.findings]

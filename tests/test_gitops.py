@@ -11,7 +11,7 @@ import yaml
 
 from rayform.aws.github import GithubRole, GithubRoleArgs
 from rayform.gcp.github import GithubIdentity, GithubIdentityArgs
-from rayform.github import subject
+from rayform.infra.github import subject
 from tests.rig.paths import DOWNLOADS, REPOSITORY
 
 WORKFLOWS = sorted((REPOSITORY / ".github/workflows").iterdir())

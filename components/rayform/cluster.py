@@ -7,12 +7,13 @@ from typing import Any
 
 import pulumi
 
-from rayform.checks import checked_spec
-from rayform.deployment import Context
+from rayform.core.names import cluster_name
+from rayform.core.versions import launcher_ray_version
+from rayform.infra.context import Context
 from rayform.project import Project
-from rayform.render.names import cluster_name
-from rayform.spec import ClusterSpec, Document, Problem, SpecError
-from rayform.targets import deploy_module
+from rayform.project.load import checked_spec
+from rayform.spec import ClusterSpec, Document, Finding, SpecError
+from rayform.targets import target_named
 
 SpecSource = ClusterSpec | Mapping[str, Any] | Document | str | os.PathLike[str]
 
@@ -34,12 +35,12 @@ class RayCluster(pulumi.ComponentResource):
         super().__init__("rayform:index:RayCluster", name, None, opts)
         config = pulumi.Config("rayform")
 
-        def check(spec: ClusterSpec) -> Iterator[Problem]:
-            yield from deploy_module(spec.target).check(spec, self)
+        def check(spec: ClusterSpec) -> Iterator[Finding]:
+            yield from target_named(spec.target).check_live(spec, self)
             for index, secret in enumerate(spec.software.secrets):
                 if config.get_secret(secret) is None:
-                    mend = f"run `pulumi config set --secret rayform:{secret}`"
-                    yield Problem(("software", "secrets", index), f"the stack has no value for {secret}; {mend}")
+                    fix = f"run `pulumi config set --secret rayform:{secret}`"
+                    yield Finding(("software", "secrets", index), f"the stack has no value for {secret}", fix)
 
         try:
             checked, contents = checked_spec(_document(name, spec), Project(Path.cwd()), check)
@@ -48,7 +49,8 @@ class RayCluster(pulumi.ComponentResource):
             raise pulumi.RunError(str(error)) from None
         secrets = {secret: config.require_secret(secret) for secret in checked.software.secrets}
         cluster = cluster_name(checked.name, pulumi.get_stack(), pulumi.get_project(), name)
-        deployment = deploy_module(checked.target).deploy(Context(self, name, cluster, checked, contents, secrets))
+        context = Context(self, name, cluster, checked, contents, launcher_ray_version(), secrets)
+        deployment = target_named(checked.target).deploy(context)
 
         self.cluster_name = pulumi.Output.from_input(cluster)
         self.ray_cluster_yaml = deployment.ray_cluster_yaml
@@ -56,7 +58,7 @@ class RayCluster(pulumi.ComponentResource):
         self.auth_token = deployment.auth_token
         self.ssh_private_key = deployment.ssh_private_key
         names = ("cluster_name", "ray_cluster_yaml", "head_address", "auth_token", "ssh_private_key")
-        outputs = {name: getattr(self, name) for name in names} | deployment.ids
+        outputs = {name: getattr(self, name) for name in names} | dict(deployment.ids)
         self.outputs = {name: value for name, value in outputs.items() if value is not None}
         self.register_outputs(self.outputs)
 

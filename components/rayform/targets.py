@@ -1,72 +1,73 @@
-"""Finds a target's parts by its name, importing that target's SDKs only.
+"""What a target is, and the table of them. Only entry points ask it; everything below is handed what it needs.
 
-A target is a folder with three modules: `config` (pure), `deploy` (Pulumi) and `fleet` (its nodes).
-Slurm, where Ray's launcher plays no part, has a `launch` of its own in place of `fleet`.
+A target's methods import its SDKs when they run, as those take seconds to load.
 """
 
-from collections.abc import Iterable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from rayform.aws.target import AwsTarget
+from rayform.gcp.target import GcpTarget
+from rayform.local.target import LocalTarget
+from rayform.slurm.target import SlurmTarget
 
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.deployment import Context, Deployment
+    from rayform.client.head import HeadConnection
+    from rayform.client.state import SavedCluster
+    from rayform.core.plan import Contents
+    from rayform.infra.context import Context, Deployment
     from rayform.launch.fleet import Fleet
-    from rayform.launch.request import Request, Secrets
-    from rayform.migrate.findings import Finding
-    from rayform.migrate.ledger import Ledger
-    from rayform.migrate.ray_file import NodeType, RayFile
-    from rayform.render.model import Contents, Machine
-    from rayform.spec import ClusterSpec, Problem
-    from rayform.storage import StorageRequest, Store
+    from rayform.launch.request import ClusterRef, ProviderSettings, Secrets
+    from rayform.spec import ClusterSpec, Finding
 
 
-class ConfigModule(Protocol):
-    def check(self, spec: "ClusterSpec") -> Iterable["Problem"]:
-        """The mistakes that show with no network."""
+class Target(Protocol):
+    def check(self, spec: ClusterSpec) -> Iterable[Finding]:
+        """Finds the mistakes that show with no network."""
 
-    def render(self, spec: "ClusterSpec", cluster: str, contents: "Contents") -> str:
-        """What the target launches from, with made-up ids."""
+    def check_live(self, spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Finding]:
+        """Finds those and the rest, by asking the cloud through the parent's Pulumi provider."""
 
+    def render(self, spec: ClusterSpec, cluster: str, contents: Contents) -> str:
+        """Returns the Ray config or batch script, with made-up ids."""
 
-class DeployModule(Protocol):
-    def check(self, spec: "ClusterSpec", parent: "pulumi.Resource") -> Iterable["Problem"]:
-        """Every mistake, with the cloud's help."""
+    def deploy(self, context: Context) -> Deployment:
+        """Makes the cluster's Pulumi resources."""
 
-    def deploy(self, context: "Context") -> "Deployment": ...
+    def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
+        """Returns the stack config that the Pulumi provider needs, for the target's section of a new spec."""
 
+    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+        """Checks this machine's tools and credentials, and the account's quotas."""
 
-class RayFileModule(Protocol):
-    def findings(self, file: "RayFile") -> Iterable["Finding"]: ...
-
-    def section(self, file: "RayFile", ledger: "Ledger") -> dict[str, Any]:
-        """The target's section of the imported spec."""
-
-    def group(self, node_type: "NodeType", ledger: "Ledger") -> tuple[dict[str, Any], "Machine | None"]:
-        """A node type's machine, disks and market as a group's keys, and the machine if it is known."""
+    def connect(self, saved: SavedCluster) -> HeadConnection:
+        """Opens the way to the running head."""
 
 
-def ray_file_module(provider: str) -> RayFileModule | None:
-    """For the clouds whose hand-written Ray files we can read."""
-    return cast(RayFileModule, import_module(f"rayform.{provider}.ray_file")) if provider in ("aws", "gcp") else None
+@runtime_checkable
+class AutoscaledTarget(Target, Protocol):
+    """A target on which Ray's launcher and autoscaler start the nodes."""
+
+    def fleet(self, ref: ClusterRef, secrets: Secrets) -> Fleet:
+        """Signs in, and returns the cluster's nodes."""
 
 
-def config_module(target: str) -> ConfigModule:
-    return cast(ConfigModule, import_module(f"rayform.{target}.config"))
+_AUTOSCALED: dict[str, AutoscaledTarget] = {"aws": AwsTarget(), "gcp": GcpTarget(), "local": LocalTarget()}
+TARGETS: dict[str, Target] = {**_AUTOSCALED, "slurm": SlurmTarget()}
+"""By the name of each one's section in the spec, which is also in users' state."""
 
 
-def deploy_module(target: str) -> DeployModule:
-    return cast(DeployModule, import_module(f"rayform.{target}.deploy"))
+def target_named(name: str) -> Target:
+    return TARGETS[name]
 
 
-def open_fleet(request: "Request", secrets: "Secrets") -> "Fleet":
-    return cast("Fleet", import_module(f"rayform.{request.target}.fleet").open_fleet(request, secrets))
+def open_fleet(ref: ClusterRef, secrets: Secrets) -> Fleet:
+    return _AUTOSCALED[ref.target].fleet(ref, secrets)
 
 
-def open_store(request: "StorageRequest", credentials: dict[str, Any]) -> "Store":
-    return cast("Store", import_module(f"rayform.{request.target}.storage").open_store(request, credentials))
-
-
-def check_offline(spec: "ClusterSpec") -> Iterable["Problem"]:
-    return config_module(spec.target).check(spec)
+def check_offline(spec: ClusterSpec) -> Iterable[Finding]:
+    return TARGETS[spec.target].check(spec)

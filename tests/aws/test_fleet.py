@@ -6,7 +6,7 @@ from moto import mock_aws
 
 from rayform.aws.credentials import Credentials
 from rayform.aws.fleet import Ec2Fleet
-from rayform.launch.errors import LaunchError
+from rayform.core.errors import LaunchError
 from rayform.launch.request import Request, Secrets
 from rayform.launch.sweep import sweep
 from tests.specs import config_of

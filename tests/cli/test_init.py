@@ -6,7 +6,7 @@ import yaml
 from click.testing import CliRunner
 
 from rayform.cli import main
-from rayform.cli.init import requirement
+from rayform.cli.new_project import requirement
 from rayform.spec.schema import json_schema
 from tests.rig.paths import REPOSITORY
 

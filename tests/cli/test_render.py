@@ -24,10 +24,10 @@ def test_render_reports_mistakes_on_standard_error(tmp_path):
 
 
 def test_rendering_and_launching_import_neither_pulumi_nor_ray():
-    modules = "rayform.cli.render, rayform.aws.config, rayform.launch.up, rayform.launch.down"
+    modules = "rayform.cli.render, rayform.aws.config, rayform.launch.up, rayform.launch.teardown"
     program = f"import sys, {modules}; print(sorted({{'pulumi', 'ray', 'boto3'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
 def test_the_demo_runs_the_shipped_local_spec():
-    assert (files("rayform.demo") / "local.yaml").read_text() == (REPOSITORY / "ray_configs/local.yaml").read_text()
+    assert (files("rayform.cli.demo") / "local.yaml").read_text() == (REPOSITORY / "ray_configs/local.yaml").read_text()

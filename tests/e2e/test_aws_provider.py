@@ -6,7 +6,7 @@ import pytest
 from ray.autoscaler._private.aws import utils
 from ray.autoscaler.node_launch_exception import NodeLaunchException
 
-from rayform.node.providers.aws import AwsNodeProvider
+from rayform.node.ray_adapter.providers.aws import AwsNodeProvider
 from tests.rig.aws_cloud import error, tags
 from tests.rig.aws_faults import first_launches, new_profile, scarce, untaggable_at_first
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rayform.render.config import launcher_ray_version
+from rayform.core.versions import launcher_ray_version
 from tests.rig.iam import Check, denied
 from tests.rig.project import eventually
 

@@ -7,7 +7,7 @@ import threading
 import psutil
 import pytest
 
-from rayform.render.names import cluster_name
+from rayform.core.names import cluster_name
 from rayform.spec.load import merge
 from tests.rig.aws_cloud import error, tags
 from tests.rig.aws_faults import sessions_refused
@@ -94,7 +94,11 @@ def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, project):
     engine = psutil.Process(up.pid)
     plugins = engine.children()
     arguments = {each: each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])}
-    launcher = [each for each, words in arguments.items() if {"rayform.launch", "rayform.launch.ray_main"} & set(words)]
+    launcher = [
+        each
+        for each, words in arguments.items()
+        if {"rayform.launch", "rayform.launch.ray_adapter.up_hooks"} & set(words)
+    ]
     for process in [engine, *plugins]:
         process.kill()
     up.communicate()
@@ -140,16 +144,16 @@ def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, 
 
 
 @pytest.mark.parametrize(
-    ("code", "timeout", "cause", "mend"),
+    ("code", "timeout", "cause", "fix"),
     [
         ("InsufficientInstanceCapacity", "45s", "launch_timeout passed", "List more machines or zones"),
         ("VcpuLimitExceeded", "9m", "the cloud keeps refusing", "Raise it in Service Quotas"),
     ],
 )
-def test_a_refusal_is_reported_with_its_mend(aws, project, code, timeout, cause, mend):
+def test_a_refusal_is_reported_with_its_mend(aws, project, code, timeout, cause, fix):
     with aws.failing(refusing_workers(code, "no")):
         output = change(project, workers={"main": {"min": 2}}, launch_timeout=timeout).up(fails=True)
-        assert all(text in output for text in (cause, code, mend, "billing: 1 x head, 1 x main")), output
+        assert all(text in output for text in (cause, code, fix, "billing: 1 x head, 1 x main")), output
         if code == "VcpuLimitExceeded":
             change(project).up()
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from rayform.render.config import launcher_ray_version
+from rayform.core.versions import launcher_ray_version
 from tests.rig import gcp_iam
 from tests.rig.gcp_cloud import DEPLOYER, SHORT_BATCHES, GcpCloud
 from tests.rig.gcp_errors import STOCK_OUT

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rayform.core.errors import LaunchError
 from rayform.gcp.fleet import GceFleet
-from rayform.launch.errors import LaunchError
 from rayform.launch.request import Request, Secrets
 from rayform.launch.sweep import sweep
 from tests.rig.gcp_cloud import DEPLOYER
@@ -112,7 +112,7 @@ def test_ray_logs_a_launch_that_fails_late_and_keeps_the_nodes_that_started(gcp,
         autoscaler.launch({"t4": 3}, "request")
         eventually(autoscaler.poll_errors, 15)
     line = next(each for each in caplog.messages if each.startswith("Failed to launch 3 nodes of type t4: "))
-    assert "none of this machine free" in fleet_of(provider.cluster_name).advice_on(line.splitlines()[0]).mend
+    assert "none of this machine free" in fleet_of(provider.cluster_name).known_error(line.splitlines()[0]).fix
     assert len(autoscaler.get_non_terminated()) == 2
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from rayform.core.errors import LaunchError
 from rayform.gcp.storage import GcsStore
-from rayform.launch.errors import LaunchError
-from rayform.storage import StorageRequest
+from rayform.launch.storage import StorageRequest
 from tests.rig import gcp_iam
 from tests.rig.gcp_cloud import DEPLOYER, SHORT_BATCHES
 from tests.specs import GCP

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rayform.node.providers.gcp_api import Api, Instances
+from rayform.node.clouds.gcp_api import Api, Instances
 from tests.rig.gcp_cloud import DEPLOYER
 from tests.rig.gcp_props import NODE_CONFIG, PLACE, node_tags
 from tests.stored import replay

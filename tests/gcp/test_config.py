@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rayform.core.names import cluster_name
 from rayform.gcp import names
-from rayform.gcp.advice import ADVICE
 from rayform.gcp.api_schema import faults
+from rayform.gcp.known_errors import KNOWN_ERRORS
 from rayform.gcp.provider import GcpNodeProvider
-from rayform.render.names import cluster_name
 from tests.specs import GCP, config_of, problems_of
 
 OWN_IMAGE = "projects/my-project/global/images/nvidia-proprietary"
@@ -128,7 +128,7 @@ def test_a_machines_own_local_ssds_become_the_scratch_folder():
 
 def test_a_refused_combination_ends_the_wait_at_once():
     refusal = "Number of local SSDs for an instance of type n2d-highmem-32 should be one of [0, 2, 4], while [1] is"
-    assert [each.lasting_after for each in ADVICE if re.search(each.pattern, refusal)] == [0]
+    assert [each.lasting_after for each in KNOWN_ERRORS if re.search(each.pattern, refusal)] == [0]
 
 
 @given(st.from_regex(r"[a-z][a-z0-9]{0,39}", fullmatch=True), st.text(min_size=1))

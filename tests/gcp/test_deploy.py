@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from rayform import RayCluster
+from rayform.core.names import digest
 from rayform.gcp import credentials
 from rayform.gcp.network import IAP_RANGE, Network, NetworkArgs
-from rayform.render.names import digest
 from rayform.spec.load import merge
 from tests.specs import GCP, config_of
 

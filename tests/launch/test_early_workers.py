@@ -3,7 +3,7 @@ from importlib.resources import files
 
 from rayform.aws.fleet import Ec2Fleet
 from rayform.gcp.fleet import GceFleet
-from rayform.launch.ray_main import launch_workers
+from rayform.launch.ray_adapter.up_hooks import launch_workers
 from tests.specs import AWS, config_of
 
 

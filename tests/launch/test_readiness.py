@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from rayform.launch.errors import LaunchError
+from rayform.core.errors import LaunchError
 from rayform.launch.readiness import wait_until_usable
 from tests.launch.fakes import FakeFleet, node, request_of
 

@@ -67,7 +67,7 @@ def test_a_sound_file_has_no_error_however_it_was_saved(saved):
 )
 def test_a_fault_is_an_error_with_its_key_and_a_mend(old, new, key, saved):
     found = errors(saved(SOUND.replace(old, new)))
-    assert any(key in each.key and each.line > 1 and each.mend for each in found), found
+    assert any(key in each.key and each.line > 1 and each.fix for each in found), found
 
 
 SETUP, AMI = "mkdir -p ~/pages", "ImageId: ami-0123456789abcdef0"
@@ -148,7 +148,7 @@ def test_a_count_in_quotes_is_kept_and_one_that_is_no_number_gets_a_remark(saved
 
 def test_a_no_break_space_is_named(saved):
     (found,) = errors(saved(SOUND.replace("cluster_name: ", "cluster_name:\xa0")))
-    assert "no-break spaces" in found.mend
+    assert "no-break spaces" in found.fix
 
 
 def test_the_old_form_is_imported(saved):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 
-from rayform.render.names import cluster_name
+from rayform.core.names import cluster_name
 from rayform.render.yaml_text import config_to_yaml
 from tests.specs import ON_SLURM, SHIPPED, config_of
 

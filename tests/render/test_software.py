@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from ray.autoscaler._private.command_runner import _with_interactive
 from ray.autoscaler._private.docker import with_docker_exec
 
-from rayform.render.commands import quote
-from rayform.render.config import launcher_ray_version
+from rayform.core.versions import launcher_ray_version
+from rayform.render.node_commands import quote
 from tests.rig.paths import REPOSITORY
 from tests.specs import SHIPPED, config_of, problems_of
 

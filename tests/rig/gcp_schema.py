@@ -25,4 +25,4 @@ def find_method(verb, path):
 def request_errors(method, query, body):
     known = method["parameters"] | document()["parameters"]
     errors = [f"unknown parameter {name}" for name in query if name not in known]
-    return errors + [f"{key}: {mend}" for key, mend in (faults(body, method["request"]) if "request" in method else ())]
+    return errors + [f"{key}: {fix}" for key, fix in (faults(body, method["request"]) if "request" in method else ())]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rayform.launch.errors import LaunchError
+from rayform.core.errors import LaunchError
 from rayform.slurm.launch import Job
 
 

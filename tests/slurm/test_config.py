@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rayform.node.slurm import node_facts
 from rayform.slurm import engines
-from rayform.slurm.job import node_facts
 from rayform.slurm.paths import for_edf, for_shell
 from tests.specs import ON_SLURM, SLURM, problems_of, rendered, spec_of
 

@@ -36,7 +36,7 @@ def test_a_mistake_in_an_override_names_the_stack_file(tmp_path):
     document = Document.read(path).overridden({"workers": {"cpu": {"min": "x"}, "new": {}}}, "Pulumi.dev.yaml")
     with pytest.raises(SpecError) as caught:
         load_spec(document)
-    assert {problem.key[1:]: problem.place for problem in caught.value.problems} == {
+    assert {problem.key[1:]: str(problem).split(": ")[0] for problem in caught.value.findings} == {
         ("cpu", "labls"): f"{path}:4",
         ("cpu", "min"): "Pulumi.dev.yaml",
         ("new", "max"): "Pulumi.dev.yaml",

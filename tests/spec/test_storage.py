@@ -1,7 +1,7 @@
 import pytest
 
+from rayform.launch.storage import StorageRequest
 from rayform.local.storage import FolderStore
-from rayform.storage import StorageRequest
 from tests.specs import AWS, GCP, LOCAL, SLURM, problems_of, spec_of
 
 

@@ -8,13 +8,14 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from rayform.aws.credentials import Credentials
-from rayform.launch.errors import LaunchError
+from rayform.core.errors import LaunchError
+from rayform.launch.request import ProviderSettings
 
 _RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 10})
 
 
 class Account:
-    def __init__(self, subject: str, place: Mapping[str, Any], provider_settings: dict[str, Any]) -> None:
+    def __init__(self, subject: str, place: Mapping[str, str], provider_settings: ProviderSettings) -> None:
         """Signs in, and refuses another account: there a sweep would find nothing, and report success."""
         credentials = Credentials(place["region"], provider_settings)
         with explained("sign in"):

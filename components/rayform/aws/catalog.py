@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from rayform.render.model import Machine, read_catalog
+from rayform.core.machines import Machine, read_catalog
 
 CATALOG = Path(__file__).with_name("machines.csv")
 

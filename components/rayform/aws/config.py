@@ -7,17 +7,17 @@ from typing import Any
 
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
+from rayform.core.machines import Choice, Machine, check_machines, choices
+from rayform.core.names import bucket_name, digest
+from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
 from rayform.render.config import example_yaml
-from rayform.render.machines import check_machines
-from rayform.render.model import Choice, Contents, Machine, NodeType, TargetConfig, choices, ssh_auth
-from rayform.render.names import digest
-from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group, Key, Problem, group_key
-from rayform.storage import bucket_name
+from rayform.spec import HEAD, AwsSettings, ClusterSpec, Finding, Group, Key, group_key
 
 FindMachine = Callable[[str], Machine | None]
 
 METADATA_OPTIONS = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1}
 GPU_IMAGE_GB = 100
+AUTOSCALER_SDK = "boto3"
 _EXAMPLE_ACCOUNT = "123456789012"
 
 OWNED_KEYS = {
@@ -55,17 +55,20 @@ def settings(spec: ClusterSpec) -> AwsSettings:
     return spec.aws
 
 
-def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterator[Problem]:
+def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterator[Finding]:
     for name, group in spec.groups.items():
         yield from _check_machines(group_key(name), group, find_machine or catalog().get)
         if not re.fullmatch(r"cr-[0-9a-f]{8,17}", group.capacity_reservation or "cr-00000000"):
-            yield Problem(group_key(name, "capacity_reservation"), "is not an id such as cr-0123456789abcdef0")
+            yield Finding(
+                group_key(name, "capacity_reservation"),
+                f"{group.capacity_reservation!r} is not an id such as cr-0123456789abcdef0",
+            )
         for key in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
-            yield Problem(group_key(name, "node_config", key), f"is rayform's to set; {OWNED_KEYS[key]}")
+            yield Finding(group_key(name, "node_config", key), "is rayform's to set", OWNED_KEYS[key])
     identity = settings(spec).identity
     if spec.storage is True and (identity.head_profile is not None or identity.worker_profile is not None):
         cause = "an existing instance profile gets no rights from rayform, so its nodes could not use a new bucket"
-        yield Problem(("storage",), f"{cause}; give the URL of a bucket that they may write, or set false")
+        yield Finding(("storage",), cause, "give the URL of a bucket that they may write, or set false")
     if identity.head_profile is not None and identity.worker_profile is not None:
         unused: dict[Key, object] = {
             ("buckets", "read"): spec.buckets.read,
@@ -74,22 +77,24 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
             ("aws", "identity", "permissions_boundary"): identity.permissions_boundary,
         }
         for path in (path for path, value in unused.items() if value not in ((), None)):
-            yield Problem(path, "has no effect, as existing profiles are never modified; remove it")
+            yield Finding(path, "has no effect, as existing profiles are never modified", "remove it")
 
 
-def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterator[Problem]:
+def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterator[Finding]:
     yield from check_machines(key, group, find_machine, catalog(), "EC2 type", "m6i.xlarge")
     for machine in filter(None, map(find_machine, group.machine)):
         if group.placement_group and re.match(r"t\d|.*-flex", machine.name):
-            yield Problem((*key, "placement_group"), f"cannot hold {machine.name}; remove it, or choose another type")
+            yield Finding((*key, "placement_group"), f"cannot hold {machine.name}", "remove it, or choose another type")
         if group.ami is None and re.match(r"[pg][23]", machine.name):
             cause = f"the default GPU image cannot drive the {machine.gpu_model} of {machine.name}"
-            yield Problem((*key, "machine"), f"{cause}; choose a newer type, or set ami to an image that can")
+            yield Finding((*key, "machine"), cause, "choose a newer type, or set ami to an image that can")
         if machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
-            yield Problem((*key, "disk_gb"), f"is too small for the GPU image; use {GPU_IMAGE_GB} or more")
+            yield Finding(
+                (*key, "disk_gb"), f"{group.disk_gb} is too small for the GPU image", f"use {GPU_IMAGE_GB} or more"
+            )
 
 
-def auth(aws: AwsSettings, cluster: str) -> dict[str, Any]:
+def auth(aws: AwsSettings, cluster: str) -> RayConfig:
     proxy = (
         f"aws ssm start-session --region {aws.region} --target %h"
         " --document-name AWS-StartSSHSession --parameters portNumber=%p"
@@ -130,13 +135,13 @@ def target_config(
             for choice in choices(spec)
         ],
         storage_url=storage_url(spec, cluster, account),
-        autoscaler_packages=["boto3"],
+        autoscaler_packages=[AUTOSCALER_SDK],
         scratch_model="Amazon EC2 NVMe Instance Storage",
         credential_helper=lambda image: ("ecr-login", "amazon-ecr-credential-helper") if ecr_repository(image) else (),
     )
 
 
-def _node_config(choice: Choice, group: Group, ids: NodeIds) -> dict[str, Any]:
+def _node_config(choice: Choice, group: Group, ids: NodeIds) -> RayConfig:
     """Repeats what the template holds, so that a reader of the YAML sees what is launched."""
     disk = {"VolumeSize": group.disk_gb, "VolumeType": "gp3", "Encrypted": True, "DeleteOnTermination": True}
     config: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """Acting as the Pulumi provider does: with its profile, its keys and its assumed roles."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -9,16 +8,9 @@ from typing import Any
 import boto3
 import botocore.session
 
-PROVIDER_SETTINGS = (
-    "profile",
-    "access_key",
-    "secret_key",
-    "token",
-    "shared_config_files",
-    "shared_credentials_files",
-    "assume_role_with_web_identity",
-    "assume_roles",
-)
+from rayform.launch.provider_settings import MaybeJson, ProviderModel
+from rayform.launch.request import ProviderSettings
+
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _FILE_VARIABLES = {
     "shared_config_files": ("AWS_CONFIG_FILE", "config_file"),
@@ -26,29 +18,52 @@ _FILE_VARIABLES = {
 }
 
 
+class AssumedRole(ProviderModel):
+    role_arn: str
+    session_name: str = "rayform"
+    duration: str = ""
+    external_id: str | None = None
+    source_identity: str | None = None
+    policy: str | None = None
+    policy_arns: list[str] = []
+    tags: dict[str, str] = {}
+    transitive_tag_keys: list[str] = []
+    web_identity_token: str | None = None
+    web_identity_token_file: str | None = None
+
+
+class AwsProviderSettings(ProviderModel):
+    profile: str | None = None
+    access_key: str | None = None
+    secret_key: str | None = None
+    token: str | None = None
+    shared_config_files: MaybeJson[list[str]] = []
+    shared_credentials_files: MaybeJson[list[str]] = []
+    assume_role_with_web_identity: MaybeJson[AssumedRole | None] = None
+    assume_roles: MaybeJson[list[AssumedRole]] = []
+
+
 class Credentials:
-    def __init__(self, region: str, provider: dict[str, Any]) -> None:
-        self._region = region
-        self._provider = {key: _decoded(key, value) for key, value in provider.items() if value}
+    def __init__(self, region: str, provider: ProviderSettings) -> None:
+        self._region, self._provider = region, AwsProviderSettings.model_validate(provider)
 
     def environment(self) -> dict[str, str]:
-        """For child processes. Roles are assumed anew, so that each child has their whole `duration`."""
+        """The environment for child processes. Roles are assumed anew, so that each child has their whole duration."""
         provider = self._provider
         environment = dict(os.environ)
         for setting, (variable, _) in _FILE_VARIABLES.items():
-            if setting in provider:
-                environment[variable] = str(Path(provider[setting][-1]).expanduser())
-        if "profile" in provider:
-            environment = _without_identity(environment) | {"AWS_PROFILE": provider["profile"]}
-        if "access_key" in provider:
-            keys = provider["access_key"], provider.get("secret_key"), provider.get("token")
-            environment = _with_keys(environment, *keys)
-        if web := provider.get("assume_role_with_web_identity"):
-            token = web.get("web_identity_token") or _read_token(web, environment)
+            if paths := getattr(provider, setting):
+                environment[variable] = str(Path(paths[-1]).expanduser())
+        if provider.profile:
+            environment = _without_identity(environment) | {"AWS_PROFILE": provider.profile}
+        if provider.access_key:
+            environment = _with_keys(environment, provider.access_key, provider.secret_key, provider.token)
+        if web := provider.assume_role_with_web_identity:
+            token = web.web_identity_token or _read_token(web, environment)
             sts = self.session(environment).client("sts")
             granted = sts.assume_role_with_web_identity(**_role_arguments(web), WebIdentityToken=token)
             environment = _with_role(environment, granted)
-        for role in provider.get("assume_roles", []):
+        for role in provider.assume_roles:
             sts = self.session(environment).client("sts")
             environment = _with_role(environment, sts.assume_role(**_role_arguments(role)))
         return environment
@@ -66,30 +81,17 @@ class Credentials:
         return boto3.Session(botocore_session=core, region_name=self._region)
 
 
-def _decoded(setting: str, value: Any) -> Any:
-    """Pulumi hands lists and objects over as JSON text, with keys in either case style."""
-    if isinstance(value, str) and setting.startswith(("assume_", "shared_")):
-        value = json.loads(value)
-    if setting == "assume_roles":
-        return [_snake_keys(role) for role in value]
-    return _snake_keys(value) if isinstance(value, dict) else value
-
-
-def _snake_keys(mapping: dict[str, Any]) -> dict[str, Any]:
-    return {re.sub("[A-Z]", r"_\g<0>", key).lower(): value for key, value in mapping.items()}
-
-
-def _role_arguments(role: dict[str, Any]) -> dict[str, Any]:
+def _role_arguments(role: AssumedRole) -> dict[str, Any]:
     arguments = {
-        "RoleArn": role["role_arn"],
-        "RoleSessionName": role.get("session_name") or "rayform",
-        "DurationSeconds": _seconds(role.get("duration") or ""),
-        "ExternalId": role.get("external_id"),
-        "SourceIdentity": role.get("source_identity"),
-        "Policy": role.get("policy"),
-        "PolicyArns": [{"arn": arn} for arn in role.get("policy_arns") or ()],
-        "Tags": [{"Key": key, "Value": value} for key, value in (role.get("tags") or {}).items()],
-        "TransitiveTagKeys": role.get("transitive_tag_keys"),
+        "RoleArn": role.role_arn,
+        "RoleSessionName": role.session_name,
+        "DurationSeconds": _seconds(role.duration),
+        "ExternalId": role.external_id,
+        "SourceIdentity": role.source_identity,
+        "Policy": role.policy,
+        "PolicyArns": [{"arn": arn} for arn in role.policy_arns],
+        "Tags": [{"Key": key, "Value": value} for key, value in role.tags.items()],
+        "TransitiveTagKeys": role.transitive_tag_keys,
     }
     return {name: value for name, value in arguments.items() if value}
 
@@ -100,8 +102,8 @@ def _seconds(duration: str) -> int:
     return int(sum(float(count) * units[unit] for count, unit in re.findall(r"([\d.]+)([hms])", duration)))
 
 
-def _read_token(web: dict[str, Any], environment: dict[str, str]) -> str:
-    path = web.get("web_identity_token_file") or environment["AWS_WEB_IDENTITY_TOKEN_FILE"]
+def _read_token(web: AssumedRole, environment: dict[str, str]) -> str:
+    path = web.web_identity_token_file or environment["AWS_WEB_IDENTITY_TOKEN_FILE"]
     return Path(path).expanduser().read_text().strip()
 
 

@@ -1,29 +1,27 @@
 """The resources of a cluster on AWS."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import pulumi
 import pulumi_aws as aws
 
 from rayform.aws import config
-from rayform.aws.credentials import PROVIDER_SETTINGS
+from rayform.aws.credentials import AwsProviderSettings
 from rayform.aws.identity import Identity, IdentityArgs
 from rayform.aws.images import Image, ImageArgs
-from rayform.aws.lookups import check_live, region_of
+from rayform.aws.lookups import region_of
 from rayform.aws.network import Network, NetworkArgs, Subnet
+from rayform.aws.storage import S3Store
 from rayform.aws.templates import NodeTemplate, NodeTemplateArgs
 from rayform.aws.tools import tools
-from rayform.commands import Launcher, provider_settings
-from rayform.component import flatten
-from rayform.deployment import Context, Deployment
-from rayform.render.model import Choice, Machine, TargetConfig, choices
-from rayform.spec import HEAD, ClusterSpec, Problem
-from rayform.storage import StorageRequest, bucket_name
-
-
-def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
-    return check_live(spec, region_of(config.settings(spec).region, parent))
+from rayform.core.machines import Choice, Machine, choices
+from rayform.core.names import bucket_name
+from rayform.core.plan import TargetConfig
+from rayform.infra.component import flatten
+from rayform.infra.context import Context, Deployment
+from rayform.infra.lifecycle import Lifecycle, provider_settings
+from rayform.launch.storage import StorageRequest
+from rayform.spec import HEAD
 
 
 def deploy(context: Context) -> Deployment:
@@ -41,19 +39,19 @@ class _AwsCluster:
         self.images: dict[str, Image] = {}
 
         self.account = aws.get_caller_identity_output(opts=pulumi.InvokeOptions(parent=context.parent)).account_id
-        self.launcher = Launcher(
+        self.lifecycle = Lifecycle(
             context,
             place={"account": self.account, "region": self.region.name},
             auth=config.auth(self.settings, self.cluster),
-            credentials=provider_settings(context.parent, "aws", PROVIDER_SETTINGS),
+            credentials=provider_settings(context.parent, "aws", AwsProviderSettings.model_fields),
         )
-        self.options = context.options(depends_on=[self.launcher.gate])
+        self.options = context.options(depends_on=[self.lifecycle.gate])
         # Its name is unique in the region, so a second stack with this cluster name fails here.
         self.key = aws.ec2.KeyPair(
             f"{context.name}-key",
             region=self.region.name,
             key_name=self.cluster,
-            public_key=self.launcher.secrets.ssh_public_key,
+            public_key=self.lifecycle.secrets.ssh_public_key,
             tags=self.tags,
             opts=self.options,
         )
@@ -70,7 +68,9 @@ class _AwsCluster:
             for name, group in spec.groups.items()
             if group.placement_group
         }
-        self.storage = [self.launcher.storage(self.account.apply(self._bucket))] if spec.storage is True else []
+        self.storage = (
+            [self.lifecycle.storage(S3Store, self.account.apply(self._bucket))] if spec.storage is True else []
+        )
         self.identity = self._identity()
         self.templates: dict[str, NodeTemplate] = {}
         self.node_ids = {choice.name: self._node_type(choice) for choice in self.choices}
@@ -95,7 +95,7 @@ class _AwsCluster:
             bucket_name(self.cluster, account, self.region.name),
             {"account": account, "region": self.region.name},
         )
-        return StorageRequest(target="aws", place=place, name=name, tags=self.tags)
+        return StorageRequest(place=place, name=name, tags=self.tags)
 
     def _identity(self) -> Identity:
         storage_url = self.account.apply(lambda known: config.storage_url(self.spec, self.cluster, known))
@@ -151,13 +151,7 @@ class _AwsCluster:
         else:
             ami = pulumi.Output.from_input(group.ami)
             root_device = ami.apply(lambda known: self.region.image(known).root_device_name)
-        shared: dict[str, Any] = {
-            "ami": ami,
-            "root_device": root_device,
-            "key_name": self.key.key_name,
-            "profile_arn": self.identity.head_profile_arn if choice.group == HEAD else self.identity.worker_profile_arn,
-            "security_group_id": self.network.security_group_id,
-        }
+        profile_arn = self.identity.head_profile_arn if choice.group == HEAD else self.identity.worker_profile_arn
         args = NodeTemplateArgs(
             cluster_name=self.cluster,
             region=self.region.name,
@@ -166,7 +160,11 @@ class _AwsCluster:
             spot=choice.spot is not None,
             max_price=choice.spot.max_price if choice.spot else None,
             tags=self.settings.tags,
-            **shared,
+            ami=ami,
+            root_device=root_device,
+            key_name=self.key.key_name,
+            profile_arn=profile_arn,
+            security_group_id=self.network.security_group_id,
         )
         template = NodeTemplate(f"{self.context.name}-nodes-{choice.name}", args, self.options)
         self.templates[choice.name] = template
@@ -180,7 +178,11 @@ class _AwsCluster:
             template_version=template.version.apply(int),
             subnets=self.network.subnets.apply(lambda subnets: _subnets_for(choice, offering, subnets)[:count]),
             placement_group=placement.name if placement else None,
-            **shared,
+            ami=ami,
+            root_device=root_device,
+            key_name=args.key_name,
+            profile_arn=profile_arn,
+            security_group_id=args.security_group_id,
         ).apply(lambda known: config.NodeIds(**known))
 
     def deployment(self) -> Deployment:
@@ -188,7 +190,7 @@ class _AwsCluster:
             public = all(subnet.public for subnet in known[1])
             return config.target_config(self.spec, self.cluster, known[2], self.machines, known[0], public)
 
-        return self.launcher.deploy(
+        return self.lifecycle.deploy(
             target=pulumi.Output.all(self.node_ids, self.network.subnets, self.account).apply(target),
             network=self.network.security_group_id,
             needs=[self.key, self.network, self.identity, *self.storage, *self.templates.values()],

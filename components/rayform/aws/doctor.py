@@ -1,7 +1,7 @@
 """`rayform doctor` on AWS."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -10,9 +10,10 @@ from rayform.aws.catalog import catalog
 from rayform.aws.config import settings
 from rayform.aws.credentials import Credentials
 from rayform.aws.tools import tools
-from rayform.daily.doctor import Verdict, needs_at_most, of_quota, of_tools
-from rayform.render.model import Choice
-from rayform.spec import ClusterSpec
+from rayform.core.doctor import needs_at_most, of_quota, of_tools, verdict
+from rayform.core.machines import Choice
+from rayform.launch.request import ProviderSettings
+from rayform.spec import ClusterSpec, Finding
 
 # By the letters that a machine's name starts with: on demand, and spot.
 _QUOTAS = {
@@ -30,21 +31,21 @@ def quotas_used(choice: Choice) -> dict[str, int]:
     return {codes[bool(choice.spot)]: machine.cpus} if codes and machine else {}
 
 
-def examine(spec: ClusterSpec, provider: Mapping[str, Any]) -> Iterator[Verdict]:
+def examine(spec: ClusterSpec, provider: ProviderSettings) -> Iterator[Finding]:
     aws = settings(spec)
     yield from of_tools(tools(through_ssm=not aws.ssh_from))
     try:
-        credentials = Credentials(aws.region, dict(provider))
+        credentials = Credentials(aws.region, provider)
         session = credentials.session(credentials.environment())
-        yield Verdict("ok", "credentials", session.client("sts").get_caller_identity()["Arn"])
+        yield verdict("ok", "credentials", session.client("sts").get_caller_identity()["Arn"])
     except (BotoCoreError, ClientError) as error:
-        yield Verdict("failed", "credentials", str(error))
+        yield verdict("error", "credentials", str(error))
         return
     quotas: Any = session.client("service-quotas")
     for code, needed in needs_at_most(spec, quotas_used).items():
         try:
             limit = quotas.get_service_quota(ServiceCode="ec2", QuotaCode=code)["Quota"]["Value"]
         except (BotoCoreError, ClientError) as error:
-            yield Verdict("warning", f"quota {code}", f"needs {needed} vCPUs; the limit could not be read: {error}")
+            yield verdict("warning", f"quota {code}", f"needs {needed} vCPUs; the limit could not be read: {error}")
         else:
             yield of_quota(code, needed, limit)

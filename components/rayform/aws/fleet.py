@@ -7,12 +7,13 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from rayform.aws.account import Account, explained
-from rayform.aws.advice import ADVICE
+from rayform.aws.known_errors import KNOWN_ERRORS
 from rayform.aws.tools import tools
+from rayform.core.plan import RayConfig
 from rayform.launch.fleet import Node
-from rayform.launch.request import Request, Secrets
+from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
-from rayform.node.providers.ec2_retries import NOT_TAGGABLE_YET, retry_on
+from rayform.node.clouds.ec2_retries import NOT_TAGGABLE_YET, retry_on
 
 _NOT_GONE = ["pending", "running", "shutting-down", "stopping", "stopped"]
 _BATCH = 1000
@@ -20,16 +21,16 @@ _RENEW_SECONDS = 5 * 60
 
 
 class Ec2Fleet(SshFleet):
-    advice = ADVICE
+    known_errors = KNOWN_ERRORS
 
-    def __init__(self, request: Request, secrets: Secrets) -> None:
-        super().__init__(request.config["auth"])
-        self._request = request
+    def __init__(self, ref: ClusterRef, secrets: Secrets) -> None:
+        super().__init__(ref.config["auth"])
+        self._ref = ref
         self._provider_settings = secrets.credentials
         self._connect()
 
     def _connect(self) -> None:
-        self._account = Account(self._request.cluster, self._request.place, self._provider_settings)
+        self._account = Account(self._ref.cluster, self._ref.place, self._provider_settings)
         self._ec2 = self._account.client("ec2")
         retry_on(self._ec2, "CreateTags", NOT_TAGGABLE_YET)
         self._connected = time.monotonic()
@@ -45,13 +46,13 @@ class Ec2Fleet(SshFleet):
     def tools(self) -> Mapping[str, str]:
         return tools(through_ssm="ssh_proxy_command" in self._auth)
 
-    def run_at_boot(self, node_config: Mapping[str, Any], script: str) -> dict[str, Any] | None:
+    def run_at_boot(self, node_config: RayConfig, script: str) -> RayConfig | None:
         return None if "UserData" in node_config else {"UserData": script}
 
     def nodes(self) -> list[Node]:
         self._renew()
         filters: Any = [
-            {"Name": "tag:ray-cluster-name", "Values": [self._request.cluster]},
+            {"Name": "tag:ray-cluster-name", "Values": [self._ref.cluster]},
             {"Name": "instance-state-name", "Values": _NOT_GONE},
         ]
         pages = self._ec2.get_paginator("describe_instances").paginate(
@@ -86,6 +87,3 @@ class Ec2Fleet(SshFleet):
                     # A node too new for this call to know. The caller lists again.
                     if error.response["Error"]["Code"] != "InvalidInstanceID.NotFound":
                         raise
-
-
-open_fleet = Ec2Fleet

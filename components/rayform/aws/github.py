@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_aws as aws
 
-from rayform.component import Component, keyed
-from rayform.github import ISSUER, subject
+from rayform.infra.component import Component, keyed
+from rayform.infra.github import ISSUER, subject
 
 _AUDIENCE = "sts.amazonaws.com"
 
@@ -43,16 +43,21 @@ class GithubRole(Component):
             return json.dumps({"Version": "2012-10-17", "Statement": [statement]})
 
         # Two hours, so that the credentials outlast a slow launch.
-        role = self.child(
-            aws.iam.Role, "role", assume_role_policy=self.provider_arn.apply(trust), max_session_duration=7200
+        role = aws.iam.Role(
+            self.child_name("role"),
+            assume_role_policy=self.provider_arn.apply(trust),
+            max_session_duration=7200,
+            opts=self.child_options(),
         )
         for key, policy in keyed(args.policies).items():
-            self.child(aws.iam.RolePolicyAttachment, f"policy-{key}", role=role.name, policy_arn=policy)
+            aws.iam.RolePolicyAttachment(
+                self.child_name(f"policy-{key}"), role=role.name, policy_arn=policy, opts=self.child_options()
+            )
         self.role_arn = role.arn
         self.publish("role_arn", "provider_arn")
 
     def _trust_github(self) -> pulumi.Output[str]:
-        provider: aws.iam.OpenIdConnectProvider = self.child(
-            aws.iam.OpenIdConnectProvider, "provider", url=f"https://{ISSUER}", client_id_lists=[_AUDIENCE]
+        provider = aws.iam.OpenIdConnectProvider(
+            self.child_name("provider"), url=f"https://{ISSUER}", client_id_lists=[_AUDIENCE], opts=self.child_options()
         )
         return provider.arn

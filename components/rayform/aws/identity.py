@@ -9,7 +9,7 @@ import pulumi
 import pulumi_aws as aws
 
 from rayform.aws import policies
-from rayform.component import Component, flatten, keyed
+from rayform.infra.component import Component, flatten, keyed
 
 Ids = pulumi.Input[Sequence[pulumi.Input[str]]]
 
@@ -118,23 +118,27 @@ class Identity(Component):
             return found.role_arn, found.arn
 
         # IAM names are global, and the same cluster name may be in two regions during a move.
-        named = {"name": f"{args.cluster_name}-{args.region}-{kind}"[-64:], "tags": args.tags}
-        role = self.child(
-            aws.iam.Role,
-            kind,
+        iam_name = f"{args.cluster_name}-{args.region}-{kind}"[-64:]
+        role = aws.iam.Role(
+            self.child_name(kind),
             assume_role_policy=json.dumps(policies.ec2_trust()),
             permissions_boundary=args.permissions_boundary,
             force_detach_policies=True,
-            **named,
+            name=iam_name,
+            tags=args.tags,
+            opts=self.child_options(),
         )
         text = statements.apply(lambda known: json.dumps(policies.document(known or [policies.nothing()])))
-        self.child(aws.iam.RolePolicy, kind, name="rayform", role=role.name, policy=text)
+        aws.iam.RolePolicy(
+            self.child_name(kind), name="rayform", role=role.name, policy=text, opts=self.child_options()
+        )
         for key, arn in keyed(attached).items():
-            self.child(
-                aws.iam.RolePolicyAttachment,
-                f"{kind}-{key}",
-                options={"delete_before_replace": True},
+            aws.iam.RolePolicyAttachment(
+                self.child_name(f"{kind}-{key}"),
                 role=role.name,
                 policy_arn=arn,
+                opts=self.child_options(pulumi.ResourceOptions(delete_before_replace=True)),
             )
-        return role.arn, self.child(aws.iam.InstanceProfile, kind, role=role.name, **named).arn
+        return role.arn, aws.iam.InstanceProfile(
+            self.child_name(kind), role=role.name, name=iam_name, tags=args.tags, opts=self.child_options()
+        ).arn

@@ -9,9 +9,9 @@ import pulumi_aws as aws
 
 from rayform.aws import config
 from rayform.aws.catalog import catalog
-from rayform.component import lookup_failure
-from rayform.render.model import Machine
-from rayform.spec import ClusterSpec, Key, Problem, group_key
+from rayform.core.machines import Machine
+from rayform.infra.component import lookup_failure
+from rayform.spec import ClusterSpec, Finding, Key, group_key
 
 
 class Region:
@@ -63,16 +63,19 @@ def region_of(name: str, parent: pulumi.Resource) -> Region:
     return Region(name, parent)
 
 
-def check_live(spec: ClusterSpec, region: Region) -> Iterator[Problem]:
+def check_live(spec: ClusterSpec, region: Region) -> Iterator[Finding]:
     try:
-        problems = [*config.check(spec, region.machine), *_check_availability(spec, region)]
+        findings = [*config.check(spec, region.machine), *_check_availability(spec, region)]
     except Exception as error:  # Pulumi raises no narrower type.
-        cause = f"AWS could not be asked: {lookup_failure(error)}. Check your credentials and the stack's aws:region"
-        problems = [*config.check(spec), Problem(("aws", "region"), cause)]
-    return iter(problems)
+        cause, fix = (
+            f"AWS could not be asked: {lookup_failure(error)}",
+            "check your credentials and the stack's aws:region",
+        )
+        findings = [*config.check(spec), Finding(("aws", "region"), cause, fix)]
+    return iter(findings)
 
 
-def _check_availability(spec: ClusterSpec, region: Region) -> Iterator[Problem]:
+def _check_availability(spec: ClusterSpec, region: Region) -> Iterator[Finding]:
     settings = config.settings(spec)
     usable = list(settings.zones)
     subnets = settings.network.subnets
@@ -88,12 +91,12 @@ def _check_availability(spec: ClusterSpec, region: Region) -> Iterator[Problem]:
             offered = region.zones_offering(machine.name)
             if not set(offered) & set(usable or offered):
                 where = f"{', '.join(usable)}, only in {', '.join(offered)}" if offered else region.name
-                yield Problem(group_key(name, "machine"), f"{machine.name} is not offered in {where}; change one")
+                yield Finding(group_key(name, "machine"), f"{machine.name} is not offered in {where}", "change one")
         if isinstance(group.ami, str):
             yield from _check_ami(name, group.ami, group.disk_gb, machines, region)
 
 
-def _check_ami(group: str, ami: str, disk_gb: int, machines: list[Machine], region: Region) -> Iterator[Problem]:
+def _check_ami(group: str, ami: str, disk_gb: int, machines: list[Machine], region: Region) -> Iterator[Finding]:
     try:
         image = region.image(ami)
     except Exception as error:
@@ -102,14 +105,14 @@ def _check_ami(group: str, ami: str, disk_gb: int, machines: list[Machine], regi
     for machine in machines:
         if machine.architecture != image.architecture:
             cause = f"{ami} is for {image.architecture}, but {machine.name} is {machine.architecture}"
-            yield Problem(group_key(group, "ami"), f"{cause}; change one")
+            yield Finding(group_key(group, "ami"), cause, "change one")
     for device in image.block_device_mappings or ():
         size = int(device.ebs.get("volume_size", 0)) if device.device_name == image.root_device_name else 0
         if size > disk_gb:
-            yield Problem(group_key(group, "disk_gb"), f"is smaller than {ami}; use {size} or more")
+            yield Finding(group_key(group, "disk_gb"), f"{disk_gb} is smaller than {ami}", f"use {size} or more")
 
 
-def _not_found(key: Key, name: object, region: Region, error: Exception) -> Problem:
-    return Problem(
-        key, f"{name} was not found in {region.name}; check the id and the account ({lookup_failure(error)})"
+def _not_found(key: Key, name: object, region: Region, error: Exception) -> Finding:
+    return Finding(
+        key, f"{name} was not found in {region.name}", f"check the id and the account ({lookup_failure(error)})"
     )

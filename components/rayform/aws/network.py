@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from rayform.component import Component, flatten
+from rayform.infra.component import Component, flatten
 
 
 @dataclass(frozen=True)
@@ -53,87 +53,121 @@ class Network(Component):
         self.security_group_id = self._make_security_group()
         self.publish("vpc_id", "subnet_ids", "security_group_id")
 
-    def _make(self, kind: Any, name: str, **inputs: Any) -> Any:
-        tags = {"Name": self.child_name(name), **self._args.tags}
-        return self.child(kind, name, region=self._args.region, tags=tags, **inputs)
+    def _tags(self, name: str) -> dict[str, str]:
+        return {"Name": self.child_name(name), **self._args.tags}
 
     def _make_vpc(self) -> None:
         args = self._args
         if not args.zones:
             raise ValueError("Network needs zones, or subnet_ids")
-        self.vpc_id = self._make(aws.ec2.Vpc, "vpc", cidr_block=args.cidr, enable_dns_hostnames=True).id
+        self.vpc_id = aws.ec2.Vpc(
+            self.child_name("vpc"),
+            region=self._args.region,
+            tags=self._tags("vpc"),
+            cidr_block=args.cidr,
+            enable_dns_hostnames=True,
+            opts=self.child_options(),
+        ).id
         # It cannot be moved to a new VPC while the old nodes' public addresses depend on it.
-        options = {"replace_on_changes": ["vpcId"]}
-        gateway = self._make(aws.ec2.InternetGateway, "gateway", vpc_id=self.vpc_id, options=options)
+        options = pulumi.ResourceOptions(replace_on_changes=["vpcId"])
+        gateway = aws.ec2.InternetGateway(
+            self.child_name("gateway"),
+            region=self._args.region,
+            tags=self._tags("gateway"),
+            vpc_id=self.vpc_id,
+            opts=self.child_options(options),
+        )
         table = self._route_table("public", gateway_id=gateway.id)
         if args.private:
             table = self._route_table("private", nat_gateway_id=self._nat_gateway(gateway, table).id)
         subnets = {zone: self._subnet("private" if args.private else "public", zone, table).id for zone in args.zones}
-        self._make(
-            aws.ec2.VpcEndpoint,
-            "s3",
+        aws.ec2.VpcEndpoint(
+            self.child_name("s3"),
+            region=self._args.region,
+            tags=self._tags("s3"),
             vpc_id=self.vpc_id,
             service_name=f"com.amazonaws.{args.region}.s3",
             vpc_endpoint_type="Gateway",
             route_table_ids=[table.id],
+            opts=self.child_options(),
         )
         self.subnets = pulumi.Output.all(self.vpc_id, subnets).apply(
             lambda known: [Subnet(known[1][zone], zone, known[0], not args.private) for zone in args.zones]
         )
 
     def _nat_gateway(self, gateway: aws.ec2.InternetGateway, public: aws.ec2.RouteTable) -> aws.ec2.NatGateway:
-        """Named after its zone, so that a move makes a new gateway and address before the old ones go."""
+        """Makes the gateway in the first zone's public subnet.
+
+        It is named after the zone, so that a move makes a new gateway and address before the old ones go. With the
+        zone's usual subnet, turning `private` on or off makes no second subnet with the same range.
+        """
         zone = min(self._args.zones)
         options = self._once_named_nat(zone)
-        address = self._make(aws.ec2.Eip, f"nat-{zone}", domain="vpc", options=options)
-        nat: aws.ec2.NatGateway = self._make(
-            aws.ec2.NatGateway,
-            f"nat-{zone}",
-            allocation_id=address.allocation_id,
-            # The zone's public subnet, so that turning `private` on or off makes no second subnet with its range.
-            subnet_id=self._subnet("public", zone, public).id,
-            # An address serves one gateway at a time.
-            options=options | {"depends_on": [gateway], "delete_before_replace": True},
+        address = aws.ec2.Eip(
+            self.child_name(f"nat-{zone}"),
+            region=self._args.region,
+            tags=self._tags(f"nat-{zone}"),
+            domain="vpc",
+            opts=self.child_options(options),
         )
-        return nat
+        # An address serves one gateway at a time.
+        replacing = pulumi.ResourceOptions(depends_on=[gateway], delete_before_replace=True)
+        return aws.ec2.NatGateway(
+            self.child_name(f"nat-{zone}"),
+            region=self._args.region,
+            tags=self._tags(f"nat-{zone}"),
+            allocation_id=address.allocation_id,
+            subnet_id=self._subnet("public", zone, public).id,
+            opts=self.child_options(options.merge(replacing)),
+        )
 
-    def _once_named_nat(self, zone: str) -> dict[str, Any]:
+    def _once_named_nat(self, zone: str) -> pulumi.ResourceOptions:
         """In format 1, the NAT gateway, its address and its subnet had no zone in their names."""
-        return {"aliases": [pulumi.Alias(name=self.child_name("nat"))]} if zone == min(self._args.zones) else {}
+        aliases = [pulumi.Alias(name=self.child_name("nat"))] if zone == min(self._args.zones) else []
+        return pulumi.ResourceOptions(aliases=aliases)
 
-    def _route_table(self, tier: str, **way_out: pulumi.Input[str]) -> aws.ec2.RouteTable:
-        table: aws.ec2.RouteTable = self._make(aws.ec2.RouteTable, tier, vpc_id=self.vpc_id)
+    def _route_table(
+        self, tier: str, gateway_id: pulumi.Input[str] | None = None, nat_gateway_id: pulumi.Input[str] | None = None
+    ) -> aws.ec2.RouteTable:
+        table = aws.ec2.RouteTable(
+            self.child_name(tier),
+            region=self._args.region,
+            tags=self._tags(tier),
+            vpc_id=self.vpc_id,
+            opts=self.child_options(),
+        )
         # Not inline, so that a route which the user adds, to a peer say, stays.
-        self.child(
-            aws.ec2.Route,
-            tier,
+        aws.ec2.Route(
+            self.child_name(tier),
             region=self._args.region,
             route_table_id=table.id,
             destination_cidr_block="0.0.0.0/0",
-            **way_out,
+            gateway_id=gateway_id,
+            nat_gateway_id=nat_gateway_id,
+            opts=self.child_options(),
         )
         return table
 
     def _subnet(self, tier: str, zone: str, table: aws.ec2.RouteTable) -> aws.ec2.Subnet:
-        name, options = f"{tier}-{zone}", self._once_named_nat(zone) if tier == "public" else {}
+        name, options = f"{tier}-{zone}", self._once_named_nat(zone) if tier == "public" else None
         # The range follows from the zone's letter, so adding a zone moves no other subnet.
         slot = ord(zone[-1]) - ord("a") + (8 if tier == "private" else 0)
-        subnet: aws.ec2.Subnet = self._make(
-            aws.ec2.Subnet,
-            name,
+        subnet = aws.ec2.Subnet(
+            self.child_name(name),
+            region=self._args.region,
+            tags=self._tags(name),
             vpc_id=self.vpc_id,
             availability_zone=zone,
             cidr_block=str(list(IPv4Network(self._args.cidr).subnets(4))[slot]),
             map_public_ip_on_launch=not self._args.private,
-            options=options,
+            opts=self.child_options(options),
         )
-        self.child(
-            aws.ec2.RouteTableAssociation,
-            name,
+        aws.ec2.RouteTableAssociation(
+            self.child_name(name),
             region=self._args.region,
             subnet_id=subnet.id,
             route_table_id=table.id,
-            options=options,
+            opts=self.child_options(options),
         )
         return subnet
 
@@ -154,25 +188,44 @@ class Network(Component):
         self.vpc_id = pulumi.Output.all(self.subnets, self._args.vpc_id).apply(lambda known: common_vpc(*known))
 
     def _make_security_group(self) -> pulumi.Output[str]:
-        group = self._make(aws.ec2.SecurityGroup, "nodes", vpc_id=self.vpc_id, description="Ray nodes")
+        group = aws.ec2.SecurityGroup(
+            self.child_name("nodes"),
+            region=self._args.region,
+            tags=self._tags("nodes"),
+            vpc_id=self.vpc_id,
+            description="Ray nodes",
+            opts=self.child_options(),
+        )
         ingress, egress = aws.vpc.SecurityGroupIngressRule, aws.vpc.SecurityGroupEgressRule
         # Ray leaves most of its ports unpinned.
-        self._make(
-            ingress,
-            "within",
+        ingress(
+            self.child_name("within"),
+            region=self._args.region,
+            tags=self._tags("within"),
             security_group_id=group.id,
             ip_protocol="-1",
             referenced_security_group_id=group.id,
+            opts=self.child_options(),
         )
-        self._make(egress, "out", security_group_id=group.id, ip_protocol="-1", cidr_ipv4="0.0.0.0/0")
+        egress(
+            self.child_name("out"),
+            region=self._args.region,
+            tags=self._tags("out"),
+            security_group_id=group.id,
+            ip_protocol="-1",
+            cidr_ipv4="0.0.0.0/0",
+            opts=self.child_options(),
+        )
         for cidr in dict.fromkeys(self._args.ssh_from):
-            self._make(
-                ingress,
-                f"ssh-{cidr}",
+            ingress(
+                self.child_name(f"ssh-{cidr}"),
+                region=self._args.region,
+                tags=self._tags(f"ssh-{cidr}"),
                 security_group_id=group.id,
                 ip_protocol="tcp",
                 from_port=22,
                 to_port=22,
                 cidr_ipv4=cidr,
+                opts=self.child_options(),
             )
         return pulumi.Output.from_input(group.id)

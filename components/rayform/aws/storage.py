@@ -1,12 +1,11 @@
 """A cluster's S3 bucket for results."""
 
-from typing import Any
-
 from botocore.exceptions import ClientError
 
 from rayform.aws.account import Account, explained
-from rayform.launch.errors import LaunchError
-from rayform.storage import StorageRequest, Store
+from rayform.core.errors import LaunchError
+from rayform.launch.request import ProviderSettings
+from rayform.launch.storage import StorageRequest, Store
 
 _PRIVATE = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 _ENCRYPTED = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}
@@ -20,7 +19,7 @@ _DROP_BROKEN_UPLOADS = {
 
 
 class S3Store(Store):
-    def __init__(self, request: StorageRequest, credentials: dict[str, Any]) -> None:
+    def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._request = request
         self._s3 = Account(f"the bucket {request.name}", request.place, credentials).client("s3")
         # With the owner named, S3 refuses every call if somebody else has taken the name.
@@ -82,6 +81,3 @@ class S3Store(Store):
 
 def _code(error: ClientError) -> str:
     return error.response["Error"]["Code"]
-
-
-open_store = S3Store

@@ -7,7 +7,7 @@ import pulumi
 import pulumi_aws as aws
 
 from rayform.aws.config import price_text
-from rayform.component import Component
+from rayform.infra.component import Component
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,20 +35,19 @@ class NodeTemplate(Component):
     def __init__(self, name: str, args: NodeTemplateArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("rayform:aws:NodeTemplate", name, opts)
         tags = {**args.tags, "ray-cluster-name": args.cluster_name}
-        disk = {
+        disk: aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgsDict = {
             "volume_size": args.disk_gb,
             "volume_type": "gp3",
             "encrypted": "true",
             "delete_on_termination": "true",
         }
-        spot = {
+        spot: aws.ec2.LaunchTemplateInstanceMarketOptionsSpotOptionsArgsDict = {
             "spot_instance_type": "one-time",
             "instance_interruption_behavior": "terminate",
             "max_price": price_text(args.max_price) if args.max_price else None,
         }
-        template = self.child(
-            aws.ec2.LaunchTemplate,
-            "template",
+        template = aws.ec2.LaunchTemplate(
+            self.child_name("template"),
             region=args.region,
             instance_type=args.machine,
             image_id=args.ami,
@@ -66,6 +65,7 @@ class NodeTemplate(Component):
             tag_specifications=[{"resource_type": kind, "tags": tags} for kind in ("instance", "volume")],
             update_default_version=True,
             tags=tags,
+            opts=self.child_options(),
         )
         self.template_id, self.version = template.id, template.latest_version
         self.publish("template_id", "version")

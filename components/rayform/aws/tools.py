@@ -1,6 +1,6 @@
 """The programs that the launcher needs to reach EC2 nodes."""
 
-from rayform.launch.ssh import SSH_TOOLS
+from rayform.core.tools import SSH_TOOLS
 
 _INSTEAD = "or set aws.ssh_from to connect without SSM"
 _SSM_TOOLS = {

@@ -4,56 +4,61 @@ import json
 import platform
 import re
 from collections.abc import Iterator
-from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from rayform.checks import checked_spec
+from rayform.cli.options import stack_option
 from rayform.cli.pulumi_cli import ask_pulumi
-from rayform.daily.doctor import Verdict, of_tools
-from rayform.launch.ssh import SSH_TOOLS
-from rayform.project import Project
-from rayform.spec import Document
+
+if TYPE_CHECKING:
+    from rayform.spec import Finding
 
 _OLDEST_PULUMI = (3, 125)
-_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+_SHOWN = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "error": ("failed", "red")}
 
 
-def doctor(stack: str | None) -> int:
-    """Returns the exit status."""
-    status = 0
-    for verdict in _verdicts(stack):
-        result = click.style(f"{verdict.result:8}", fg=_COLOURS[verdict.result])
-        click.echo(f"{result} {verdict.subject}: {verdict.detail}")
-        status |= verdict.result == "failed"
-    return status
+@click.command()
+@stack_option
+def doctor(stack: str | None) -> None:
+    """Check tools, versions, credentials and quotas for a stack. Exits with 1 if a check fails.
+
+    \b
+    rayform doctor --stack prod
+    """
+    failed = False
+    for finding in _examine(stack):
+        word, colour = _SHOWN[finding.severity]
+        click.echo(f"{click.style(f'{word:8}', fg=colour)} {finding}")
+        failed |= finding.severity == "error"
+    raise SystemExit(int(failed))
 
 
-def _verdicts(stack: str | None) -> Iterator[Verdict]:
+def _examine(stack: str | None) -> Iterator["Finding"]:
+    from importlib.metadata import version
+
+    from rayform.core.doctor import verdict
+    from rayform.project import Project
+    from rayform.project.load import checked_spec
+    from rayform.spec import Document
+    from rayform.targets import check_offline, target_named
+
     packages = ", ".join(f"{name} {version(name)}" for name in ("rayform", "ray", "pulumi"))
-    yield Verdict("ok", "versions", f"Python {platform.python_version()}, {packages}")
+    yield verdict("ok", "versions", f"Python {platform.python_version()}, {packages}")
     cli = ask_pulumi("version").strip()
-    old = tuple(map(int, re.findall(r"\d+", cli)[:2])) < _OLDEST_PULUMI
-    yield Verdict("failed" if old else "ok", "Pulumi CLI", cli + "; install 3.125 or newer" * old)
+    is_old = tuple(map(int, re.findall(r"\d+", cli)[:2])) < _OLDEST_PULUMI
+    yield verdict("error", "Pulumi CLI", cli, "install 3.125 or newer") if is_old else verdict("ok", "Pulumi CLI", cli)
 
     name = ask_pulumi("stack", "--show-name", stack=stack).strip().split("/")[-1]
     listed = json.loads(ask_pulumi("config", "--json", "--show-secrets", stack=stack))
     config = {key: entry["value"] for key, entry in listed.items()}
     if "rayform:spec" not in config:
-        yield Verdict("failed", "spec", "the stack names none; run `pulumi config set rayform:spec FILE`")
+        yield verdict("error", "spec", "the stack names none", "run `pulumi config set rayform:spec FILE`")
         return
-    spec, _ = checked_spec(Document.read(Path(config["rayform:spec"])).for_stack(name), Project(Path.cwd()))
-    yield Verdict("ok", "spec", config["rayform:spec"])
+    document = Document.read(Path(config["rayform:spec"])).for_stack(name)
+    spec, _ = checked_spec(document, Project(Path.cwd()), check_offline)
+    yield verdict("ok", "spec", config["rayform:spec"])
 
-    if spec.slurm:
-        login = {"sbatch": "run this on the login node, or set slurm.ssh"}
-        yield from of_tools({"ssh": SSH_TOOLS["ssh"]} if spec.slurm.ssh else login)
-    elif spec.target != "local":
-        provider = {
-            re.sub("[A-Z]", r"_\g<0>", key.partition(":")[2]).lower(): value
-            for key, value in config.items()
-            if key.startswith(f"{spec.target}:")
-        }
-        yield from import_module(f"rayform.{spec.target}.doctor").examine(spec, provider)
+    provider = {key.partition(":")[2]: value for key, value in config.items() if key.startswith(f"{spec.target}:")}
+    yield from target_named(spec.target).doctor(spec, provider)

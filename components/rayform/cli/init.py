@@ -1,79 +1,27 @@
 """`rayform init`."""
 
-import json
-import re
-from collections.abc import Mapping
-from importlib.metadata import distribution, version
-from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import click
-import yaml
 
-from rayform.migrate.importer import import_file
-from rayform.spec.schema import json_schema
+from rayform.cli.options import FILE
 
-_TEMPLATES = files("rayform.cli") / "templates"
-_SPEC = "cluster.yaml"
-_SCHEMA = "cluster.schema.json"
+_TARGETS = sorted(path.stem for path in Path(__file__).with_name("templates").glob("*.yaml"))
 
 
-def write_project(folder: Path, target: str, ray_yaml: Path | None) -> None:
-    spec, remarks = _imported(ray_yaml) if ray_yaml else ((_TEMPLATES / f"{target}.yaml").read_text(), [])
-    contents = _project_files(re.sub(r"[^\w.-]+", "-", folder.resolve().name, flags=re.ASCII), spec)
-    if present := [name for name in contents if (folder / name).exists()]:
-        raise click.ClickException(f"{folder} already has {', '.join(present)}; nothing was written")
-    for name, text in contents.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
-    with (folder / ".gitignore").open("a") as file:
-        file.write("\n.venv/\n__pycache__/\ngha-creds-*.json\n")
-    click.echo("".join(f"{remark}\n" for remark in remarks), nl=False, err=True)
-    click.echo(f"Wrote {folder}. In it, edit {_SPEC} and run:")
-    click.echo(f"  rayform check {_SPEC}\n  pulumi stack init dev\n  pulumi up")
-    if " @ file:" in contents["requirements.txt"] or "git+file:" in contents["requirements.txt"]:
-        click.echo("requirements.txt names rayform by a path on this machine. A pipeline needs a URL there.")
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--target", type=click.Choice(_TARGETS), help="Default: local.")
+@click.option("--from", "ray_yaml", type=FILE, help="Import this Ray cluster file.")
+def init(folder: Path, target: str | None, ray_yaml: Path | None) -> None:
+    """Write a new Pulumi project, with a spec, its JSON Schema and GitHub workflows.
 
+    \b
+    rayform init my-cluster --target aws
+    rayform init my-cluster --from ray_cluster.yaml
+    """
+    from rayform.cli.new_project import write_project
 
-def _imported(ray_yaml: Path) -> tuple[str, list[str]]:
-    """The Ray file as a spec with a place for results, and the remarks."""
-    spec, remarks = import_file(ray_yaml)
-    identity = yaml.safe_load(spec).get("aws", {}).get("identity", {})
-    if profile := identity.get("head_profile") or identity.get("worker_profile"):
-        why = f"rayform gives the existing profile {profile!r} no rights"
-        return spec, [*remarks, f"storage is off, as {why}; set it to the URL of a bucket that the nodes may write to"]
-    return f"{spec}storage: true\n", remarks
-
-
-def _project_files(name: str, spec: str) -> dict[str, str]:
-    # With no toolchain, Pulumi picks one from any uv.lock or poetry.lock in a folder above the project.
-    project = {"name": name, "runtime": {"name": "python", "options": {"toolchain": "pip", "virtualenv": ".venv"}}}
-    region = yaml.safe_load(spec).get("aws", {}).get("region")
-    stack = yaml.safe_dump({"config": {"rayform:spec": _SPEC} | ({"aws:region": region} if region else {})})
-    origin = json.loads(distribution("rayform").read_text("direct_url.json") or "{}")
-    requirements = [
-        requirement(origin),
-        "# The nodes get this Ray, so a change rebuilds the cluster.",
-        f"ray[default]=={version('ray')}",
-    ]
-    return {
-        "Pulumi.yaml": yaml.safe_dump(project),
-        "Pulumi.dev.yaml": stack,
-        "Pulumi.prod.yaml": stack,
-        "__main__.py": "from rayform.stack import run\n\nrun()\n",
-        "requirements.txt": "\n".join([*requirements, ""]),
-        _SPEC: f"# yaml-language-server: $schema={_SCHEMA}\n{spec}",
-        _SCHEMA: json.dumps(json_schema(), indent=2) + "\n",
-        **{f".github/workflows/{each.name}": each.read_text() for each in (_TEMPLATES / "workflows").iterdir()},
-    }
-
-
-def requirement(origin: Mapping[str, Any]) -> str:
-    """From PEP 610's record of where this copy came from. With none, it came from the user's own index."""
-    if not origin:
-        return f"rayform=={version('rayform')}"
-    url = origin["url"]
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f"rayform @ {url}" + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
+    if target and ray_yaml:
+        raise click.UsageError("give --target or --from, not both")
+    write_project(folder, target or "local", ray_yaml)

@@ -2,14 +2,27 @@
 
 from pathlib import Path
 
-from rayform.checks import checked_spec
-from rayform.project import Project
-from rayform.render.names import cluster_name
-from rayform.spec import Document
-from rayform.targets import config_module
+import click
+
+from rayform.cli.options import FILE
 
 
-def render_spec(path: Path, stack: str | None) -> str:
-    spec, contents = checked_spec(Document.read(path).for_stack(stack), Project.around(path))
-    cluster = cluster_name(spec.name, stack or "example")
-    return config_module(spec.target).render(spec, cluster, contents)
+@click.command()
+@click.argument("spec", type=FILE)
+@click.option("--stack", "-s", help="Name the cluster for this stack, and apply its overrides.")
+def render(spec: Path, stack: str | None) -> None:
+    """Print the Ray config for SPEC (for Slurm, the batch script), offline, with example ids.
+
+    \b
+    rayform render ray_configs/tokenize.yaml
+    rayform render ray_configs/tokenize.yaml --stack prod
+    """
+    from rayform.core.names import cluster_name
+    from rayform.project import Project
+    from rayform.project.load import checked_spec
+    from rayform.spec import Document
+    from rayform.targets import check_offline, target_named
+
+    checked, contents = checked_spec(Document.read(spec).for_stack(stack), Project.around(spec), check_offline)
+    cluster = cluster_name(checked.name, stack or "example")
+    click.echo(target_named(checked.target).render(checked, cluster, contents), nl=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rayform.spec import Key
-from rayform.spec.problems import did_you_mean
+from rayform.spec.findings import did_you_mean
 
 _TYPES: dict[str, Any] = {
     "string": str,
@@ -29,7 +29,7 @@ def document() -> Any:
 
 
 def faults(value: Any, schema: dict[str, Any], key: Key = ()) -> Iterator[tuple[Key, str]]:
-    """Each place that the API would refuse, with the mend."""
+    """Each place that the API would refuse, with the fix."""
     schema = document()["schemas"][schema["$ref"]] if "$ref" in schema else schema
     kind = schema["type"]
     if value is None or kind == "any" or ("int64" in schema.get("format", "") and type(value) is int):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from rayform.render.model import Machine, read_catalog
+from rayform.core.machines import Machine, read_catalog
 
 CATALOG = Path(__file__).with_name("machines.csv")
 LOCAL_SSD_GB = 375

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from rayform.core.machines import Machine, check_machines
 from rayform.gcp.catalog import (
     ATTACHABLE,
     GPU_MODELS,
@@ -14,13 +15,11 @@ from rayform.gcp.catalog import (
     gpu_type,
     takes_compact_placement,
 )
-from rayform.render.machines import check_machines
-from rayform.render.model import Machine
-from rayform.spec import ClusterSpec, Group, Key, Problem, group_key
-from rayform.spec.problems import did_you_mean
+from rayform.spec import ClusterSpec, Finding, Group, Key, group_key
+from rayform.spec.findings import did_you_mean
 from rayform.spec.values import is_output
 
-NO_TPUS = "TPUs are not supported yet; use a GPU"
+NO_TPUS = ("TPUs are not supported yet", "use a GPU")
 _TPU = re.compile(r"ct\d|tpu|v\d+\w*-\d+$", re.IGNORECASE)
 GPU_IMAGE_GB = 100
 OWNED_KEYS = {
@@ -33,24 +32,22 @@ OWNED_KEYS = {
 }
 
 
-def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> Iterator[Problem]:
+def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> Iterator[Finding]:
     for access in ("read", "write"):
         if is_output(getattr(spec.buckets, access)):
-            yield Problem(("buckets", access), "on GCP, each item may be an Output, but not the whole list")
+            yield Finding(("buckets", access), "on GCP, each item may be an Output, but not the whole list")
     for name, group in spec.groups.items():
         key = group_key(name)
         if tpu := _tpu_key(group):
-            yield Problem((*key, *tpu), NO_TPUS)
+            yield Finding((*key, *tpu), *NO_TPUS)
             continue
         yield from check_machines(key, group, find_machine, catalog(), "Compute Engine type", "n2-standard-8")
         for machine in filter(None, map(find_machine, group.machine)):
             yield from check_gpu((*key, "gpu"), group, machine)
             yield from _check_disks(key, group, machine)
             yield from _check_scheduling(key, group, machine.name)
-        if group.spot and group.spot.max_price:
-            yield Problem((*key, "spot", "max_price"), "GCP's spot prices take no bid; remove it")
         if not re.fullmatch(r"[a-z][\w/-]*", group.capacity_reservation or "none"):
-            yield Problem((*key, "capacity_reservation"), "is not a reservation's name")
+            yield Finding((*key, "capacity_reservation"), f"{group.capacity_reservation!r} is not a reservation's name")
         yield from _check_node_config((*key, "node_config"), group)
 
 
@@ -64,70 +61,72 @@ def _tpu_key(group: Group) -> Key | None:
     )
 
 
-def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Finding]:
     if not group.gpu:
         return
     name, count = gpu_type(group.gpu.type), group.gpu.count
     if group.gpu.type.lower() in SHUT_DOWN_GPUS:
-        yield Problem(key, f"{group.gpu.type!r} was shut down on Compute Engine; use machine g2-standard-8, with an L4")
+        yield Finding(
+            key, f"{group.gpu.type!r} was shut down on Compute Engine", "use machine g2-standard-8, with an L4"
+        )
         return
     if not name:
         hint = did_you_mean(group.gpu.type, GPU_MODELS) or f"the types are {', '.join(GPU_MODELS)}"
-        yield Problem(key, f"{group.gpu.type!r} is not a GPU type; {hint}")
+        yield Finding(key, f"{group.gpu.type!r} is not a GPU type", hint)
         return
     model = GPU_MODELS[name]
     if machine.gpus:
         if (model, count) != (machine.gpu_model, machine.gpus):
-            yield Problem(key, f"{machine.name} comes with {machine.gpus} x {machine.gpu_model}; remove gpu")
+            yield Finding(key, f"{machine.name} comes with {machine.gpus} x {machine.gpu_model}", "remove gpu")
     elif model not in ATTACHABLE:
         built_in = [each for each in catalog().values() if each.gpu_model == model]
         best = min(built_in, key=lambda each: (abs(each.gpus - count), each.cpus))
         instead = f"{best.name} with spot: true" if best.name in SPOT_ONLY else best.name
-        yield Problem(key, f"{model} cannot be attached to {machine.name}; use machine {instead}, and remove gpu")
+        yield Finding(key, f"{model} cannot be attached to {machine.name}", f"use machine {instead}, and remove gpu")
     elif Series.of(machine.name).name != "n1":
-        yield Problem(key, f"{model} fits N1 machines only, not {machine.name}; use one such as n1-standard-8")
+        yield Finding(key, f"{model} fits N1 machines only, not {machine.name}", "use one such as n1-standard-8")
     elif count not in ATTACHABLE[model]:
-        yield Problem(key, f"a machine takes {', '.join(map(str, ATTACHABLE[model]))} of {model}, not {count}")
+        yield Finding(key, f"a machine takes {', '.join(map(str, ATTACHABLE[model]))} of {model}, not {count}")
     elif machine.cpus > ATTACHABLE[model][count]:
         most = ATTACHABLE[model][count]
-        yield Problem(key, f"{count} x {model} fits at most {most} vCPUs, and {machine.name} has {machine.cpus}")
+        yield Finding(key, f"{count} x {model} fits at most {most} vCPUs, and {machine.name} has {machine.cpus}")
     elif model in NEED_PROPRIETARY_DRIVER and group.vm_image is None:
         fix = "set vm_image to an image with NVIDIA's proprietary ones, or use machine g2-standard-8, with an L4"
-        yield Problem(key, f"the default image's open kernel modules cannot drive {model}; {fix}")
+        yield Finding(key, f"the default image's open kernel modules cannot drive {model}", fix)
 
 
-def _check_scheduling(key: Key, group: Group, machine: str) -> Iterator[Problem]:
+def _check_scheduling(key: Key, group: Group, machine: str) -> Iterator[Finding]:
     if group.placement_group and not takes_compact_placement(machine):
         fix = "remove it, or use a series such as N2, C3 or G2"
-        yield Problem((*key, "placement_group"), f"Compute Engine has no compact placement for {machine}; {fix}")
+        yield Finding((*key, "placement_group"), f"Compute Engine has no compact placement for {machine}", fix)
     own = group.node_config.get("scheduling")
     if machine in SPOT_ONLY and not group.spot and not (isinstance(own, dict) and "provisioningModel" in own):
-        yield Problem((*key, "machine"), f"{machine} is not sold on demand; set spot: true, or use a3-highgpu-8g")
+        yield Finding((*key, "machine"), f"{machine} is not sold on demand", "set spot: true, or use a3-highgpu-8g")
 
 
-def _check_local_ssds(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+def _check_local_ssds(key: Key, group: Group, machine: Machine) -> Iterator[Finding]:
     name, counts = machine.name, Series.of(machine.name).local_ssd_counts(machine.cpus)
     if group.gpu and gpu_type(group.gpu.type) == "nvidia-tesla-t4":
         name, counts = f"{name} with a T4", tuple(count for count in counts if count <= 16)
     if machine.scratch_gb or not counts:
         cause = "comes with its own" if machine.scratch_gb else "takes none"
-        yield Problem(key, f"{machine.name} {cause}; remove it, or choose another type")
+        yield Finding(key, f"{machine.name} {cause}", "remove it, or choose another type")
     elif group.local_ssds not in counts:
         listed = " or ".join(filter(None, [", ".join(map(str, counts[:-1])), str(counts[-1])]))
-        yield Problem(key, f"{name} takes {listed}, not {group.local_ssds}")
+        yield Finding(key, f"{name} takes {listed}, not {group.local_ssds}")
 
 
-def _check_disks(key: Key, group: Group, machine: Machine) -> Iterator[Problem]:
+def _check_disks(key: Key, group: Group, machine: Machine) -> Iterator[Finding]:
     if group.local_ssds:
         yield from _check_local_ssds((*key, "local_ssds"), group, machine)
     smallest = GPU_IMAGE_GB if (machine.gpus or group.gpu) and group.vm_image is None else 10
     if group.disk_gb < smallest:
-        yield Problem((*key, "disk_gb"), f"is too small for the image; use {smallest} or more")
+        yield Finding((*key, "disk_gb"), f"{group.disk_gb} is too small for the image", f"use {smallest} or more")
 
 
-def _check_node_config(key: Key, group: Group) -> Iterator[Problem]:
+def _check_node_config(key: Key, group: Group) -> Iterator[Finding]:
     for name in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
-        yield Problem((*key, name), f"is rayform's to set; {OWNED_KEYS[name]}")
+        yield Finding((*key, name), "is rayform's to set", OWNED_KEYS[name])
     for name in ("scheduling", "metadata", "labels"):
         if not isinstance(group.node_config.get(name, {}), dict):
-            yield Problem((*key, name), "must be a mapping; Compute Engine refuses a list")
+            yield Finding((*key, name), "must be a mapping", "Compute Engine refuses a list")

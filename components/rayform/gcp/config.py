@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rayform.core.machines import Choice, Machine, choices
+from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
 from rayform.gcp import checks, names
 from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
 from rayform.render.config import example_yaml
-from rayform.render.model import Choice, Contents, Machine, NodeType, TargetConfig, choices, ssh_auth
-from rayform.spec import HEAD, ClusterSpec, GcpSettings, Group, Problem
+from rayform.spec import HEAD, ClusterSpec, Finding, GcpSettings, Group
+
+AUTOSCALER_SDK = "google-api-python-client"
 
 _FAMILIES = {
     ("x86_64", False): "ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64",
@@ -38,7 +41,7 @@ def settings(spec: ClusterSpec) -> GcpSettings:
     return spec.gcp
 
 
-def check(spec: ClusterSpec) -> Iterator[Problem]:
+def check(spec: ClusterSpec) -> Iterator[Finding]:
     return checks.check(spec, known_machine)
 
 
@@ -53,7 +56,7 @@ def default_image(machine: Machine) -> str:
     return f"projects/{_FAMILIES[machine.architecture, machine.gpus > 0]}"
 
 
-def auth(gcp: GcpSettings, cluster: str) -> dict[str, Any]:
+def auth(gcp: GcpSettings, cluster: str) -> RayConfig:
     proxy = (
         f"gcloud compute start-iap-tunnel %h %p --listen-on-stdin --project={gcp.project} --zone={gcp.zone}"
         " --verbosity=error"
@@ -91,13 +94,13 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
             for choice in choices(spec)
         ],
         storage_url=storage_url(spec, cluster),
-        autoscaler_packages=["google-api-python-client"],
+        autoscaler_packages=[AUTOSCALER_SDK],
         scratch_model="nvme_card[0-9]*",
         credential_helper=lambda image: ("gce",) if names.repository(image) else (),
     )
 
 
-def _node_config(spec: ClusterSpec, cluster: str, choice: Choice, machine: Machine, ids: ClusterIds) -> dict[str, Any]:
+def _node_config(spec: ClusterSpec, cluster: str, choice: Choice, machine: Machine, ids: ClusterIds) -> RayConfig:
     gcp, group = settings(spec), spec.groups[choice.group]
     interface: dict[str, Any] = {"subnetwork": ids.subnet}
     if not gcp.network.private:
@@ -151,7 +154,7 @@ def _disks(gcp: GcpSettings, cluster: str, group: Group, choice: Choice, image: 
     return [disk | {"autoDelete": True} for disk in disks]
 
 
-def _scheduling(choice: Choice, can_migrate: bool) -> dict[str, Any]:
+def _scheduling(choice: Choice, can_migrate: bool) -> RayConfig:
     if choice.spot:
         # Ray never sees a stopped machine again, and its disk would bill for ever.
         return {

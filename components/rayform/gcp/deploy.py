@@ -1,30 +1,26 @@
 """The resources of a cluster on GCP."""
 
-from collections.abc import Iterable
 from typing import Any, cast
 
 import pulumi
 import pulumi_gcp as gcp
 
-from rayform.commands import Launcher, provider_settings
-from rayform.deployment import Context, Deployment
+from rayform.core.machines import Choice, choices
+from rayform.core.names import digest
 from rayform.gcp import config, names
-from rayform.gcp.credentials import PROVIDER_SETTINGS
+from rayform.gcp.credentials import GcpProviderSettings
 from rayform.gcp.identity import Accounts, AccountsArgs, Grants, GrantsArgs
 from rayform.gcp.images import Image, ImageArgs
-from rayform.gcp.lookups import check_live, find_machine
+from rayform.gcp.lookups import find_machine
 from rayform.gcp.network import Network, NetworkArgs
 from rayform.gcp.services import Services
+from rayform.gcp.storage import GcsStore
 from rayform.gcp.tools import tools
-from rayform.render.model import Choice, choices
-from rayform.render.names import digest
-from rayform.spec import HEAD, ClusterSpec, Problem
+from rayform.infra.context import Context, Deployment
+from rayform.infra.lifecycle import Lifecycle, provider_settings
+from rayform.launch.storage import StorageRequest
+from rayform.spec import HEAD
 from rayform.spec.storage import normal_bucket_path
-from rayform.storage import StorageRequest
-
-
-def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
-    return check_live(spec, parent)
 
 
 def deploy(context: Context) -> Deployment:
@@ -35,7 +31,6 @@ class _GcpCluster:
     def __init__(self, context: Context) -> None:
         spec = context.spec
         self.spec, self.context, self.cluster, self.settings = spec, context, context.cluster, config.settings(spec)
-        self.named: dict[str, Any] = {"cluster_name": self.cluster, "project": self.settings.project}
         found = (find_machine(spec, context.parent, choice.machine) for choice in choices(spec))
         self.machines = {machine.name: machine for machine in found if machine}
         self.images: dict[str, Image] = {}
@@ -44,22 +39,29 @@ class _GcpCluster:
         apis += ["artifactregistry"] if any(map(names.repository, spec.images(spec.groups))) else []
         apis += ["storage"] if spec.storage is True else []
         self.services = Services(f"{context.name}-services", self.settings.project, apis, context.options())
-        self.launcher = Launcher(
+        self.lifecycle = Lifecycle(
             context,
             place={"project": self.settings.project, "zone": self.settings.zone},
             auth=config.auth(self.settings, self.cluster),
-            credentials=provider_settings(context.parent, "gcp", PROVIDER_SETTINGS),
+            credentials=provider_settings(context.parent, "gcp", GcpProviderSettings.model_fields),
         )
-        self.options = context.options(depends_on=[self.services, self.launcher.gate])
+        self.options = context.options(depends_on=[self.services, self.lifecycle.gate])
         identity = self.settings.identity
         # Their names are unique in the project, so a second stack with this cluster name fails here.
         self.accounts = Accounts(
             f"{context.name}-accounts",
-            AccountsArgs(**self.named, head_account=identity.head_account, worker_account=identity.worker_account),
+            AccountsArgs(
+                cluster_name=self.cluster,
+                project=self.settings.project,
+                head_account=identity.head_account,
+                worker_account=identity.worker_account,
+            ),
             self.options,
         )
         self.network = self._network()
-        self.storage = [self.launcher.storage(self._bucket(), after=[self.services])] if spec.storage is True else []
+        self.storage = (
+            [self.lifecycle.storage(GcsStore, self._bucket(), after=[self.services])] if spec.storage is True else []
+        )
         self.grants = self._grants()
         self.placements = [
             gcp.compute.ResourcePolicy(
@@ -77,7 +79,8 @@ class _GcpCluster:
     def _network(self) -> Network:
         wanted = self.settings.network
         args = NetworkArgs(
-            **self.named,
+            cluster_name=self.cluster,
+            project=self.settings.project,
             region=self.settings.region,
             accounts=[self.accounts.head_email, self.accounts.worker_email],
             cidr=wanted.cidr,
@@ -91,7 +94,7 @@ class _GcpCluster:
     def _bucket(self) -> StorageRequest:
         place = {"project": self.settings.project, "region": self.settings.region}
         name = names.bucket(self.cluster, **place)
-        return StorageRequest(target="gcp", place=place, name=name, tags=self.settings.labels)
+        return StorageRequest(place=place, name=name, tags=self.settings.labels)
 
     def _shared_images(self) -> dict[str, pulumi.Input[str]]:
         found = {}
@@ -105,7 +108,8 @@ class _GcpCluster:
         spec, wanted = self.spec, self.settings.identity
         storage = [normal_bucket_path(url)] if (url := config.storage_url(spec, self.cluster)) else []
         args = GrantsArgs(
-            **self.named,
+            cluster_name=self.cluster,
+            project=self.settings.project,
             zone=self.settings.zone,
             head_email=self.accounts.head_email,
             worker_email=self.accounts.worker_email,
@@ -141,10 +145,10 @@ class _GcpCluster:
             subnet=self.network.subnet,
             head_account=self.accounts.head_email,
             worker_account=self.accounts.worker_email,
-            public_key=self.launcher.secrets.ssh_public_key,
+            public_key=self.lifecycle.secrets.ssh_public_key,
             images={choice.name: self._image(choice) for choice in choices(self.spec)},
         ).apply(lambda known: config.ClusterIds(**known))
-        return self.launcher.deploy(
+        return self.lifecycle.deploy(
             target=ids.apply(lambda known: config.target_config(self.spec, self.cluster, self.machines, known)),
             network=self.network.subnet,
             needs=[self.services, self.accounts, self.network, self.grants, *self.storage, *self.placements],

@@ -1,19 +1,19 @@
 """`rayform doctor` on GCP."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import AuthorizedSession
 from requests import RequestException
 
-from rayform.daily.doctor import Verdict, needs_at_most, of_quota, of_tools
+from rayform.core.doctor import needs_at_most, of_quota, of_tools, verdict
+from rayform.core.machines import Choice
 from rayform.gcp import credentials
 from rayform.gcp.catalog import Series, boot_disk_type, known_machine
 from rayform.gcp.config import equipped, settings
 from rayform.gcp.tools import tools
-from rayform.render.model import Choice
-from rayform.spec import ClusterSpec
+from rayform.launch.request import ProviderSettings
+from rayform.spec import ClusterSpec, Finding
 
 _UNITS = {
     "CPUS": "vCPUs",
@@ -24,21 +24,21 @@ _UNITS = {
 }
 
 
-def examine(spec: ClusterSpec, provider: Mapping[str, Any]) -> Iterator[Verdict]:
+def examine(spec: ClusterSpec, provider: ProviderSettings) -> Iterator[Finding]:
     gcp = settings(spec)
     yield from of_tools(tools(through_iap=not gcp.ssh_from))
     try:
-        session = AuthorizedSession(credentials.load(dict(provider)))
+        session = AuthorizedSession(credentials.load(provider))
         project = f"https://compute.googleapis.com/compute/v1/projects/{gcp.project}"
         limits = _limits(session, f"{project}/regions/{gcp.region}")
     except (GoogleAuthError, RequestException) as error:
-        yield Verdict("failed", "credentials", str(error))
+        yield verdict("error", "credentials", str(error))
         return
-    yield Verdict("ok", "credentials", f"can read the project {gcp.project}")
+    yield verdict("ok", "credentials", f"can read the project {gcp.project}")
     try:
         limits = _limits(session, project) | limits
     except (GoogleAuthError, RequestException) as error:
-        yield Verdict("warning", "quotas for all regions", f"could not be read: {error}")
+        yield verdict("warning", "quotas for all regions", f"could not be read: {error}")
     yield from of_quotas(spec, limits)
 
 
@@ -48,7 +48,7 @@ def _limits(session: AuthorizedSession, url: str) -> dict[str, float]:
     return {each["metric"]: each["limit"] for each in answer.json().get("quotas", [])}
 
 
-def of_quotas(spec: ClusterSpec, limits: Mapping[str, float]) -> Iterator[Verdict]:
+def of_quotas(spec: ClusterSpec, limits: Mapping[str, float]) -> Iterator[Finding]:
     """`limits` holds the region's and the project's."""
     for metric, needed in needs_at_most(spec, lambda choice: _quotas_used(spec, choice, limits)).items():
         unit = next(unit for word, unit in _UNITS.items() if word in metric)
@@ -56,7 +56,7 @@ def of_quotas(spec: ClusterSpec, limits: Mapping[str, float]) -> Iterator[Verdic
             yield of_quota(metric, needed, limits[metric], unit)
         elif metric.endswith(("CPUS", "GPUS")):
             # The newer series and GPUs have limits that this API does not list.
-            yield Verdict("warning", f"quota {metric}", f"needs {needed} {unit}; the region lists no such limit")
+            yield verdict("warning", f"quota {metric}", f"needs {needed} {unit}; the region lists no such limit")
 
 
 def _quotas_used(spec: ClusterSpec, choice: Choice, limits: Mapping[str, float]) -> dict[str, int]:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from google.auth.exceptions import GoogleAuthError
 
-from rayform.launch.errors import LaunchError
-from rayform.node.providers.gcp_api import GcpError
+from rayform.core.errors import LaunchError
+from rayform.node.clouds.gcp_api import GcpError
 
 
 @contextmanager

@@ -2,29 +2,29 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from rayform.core.plan import RayConfig
 from rayform.gcp import credentials
-from rayform.gcp.advice import ADVICE
 from rayform.gcp.errors import explained
+from rayform.gcp.known_errors import KNOWN_ERRORS
 from rayform.gcp.tools import tools
 from rayform.launch.fleet import Node
-from rayform.launch.request import Request, Secrets
+from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
-from rayform.node.providers.gcp_api import ALIVE, Api, GcpError, Instances, for_each, private_address, public_address
+from rayform.node.clouds.gcp_api import ALIVE, Api, GcpError, Instances, for_each, private_address, public_address
 
 
 class GceFleet(SshFleet):
     """Every call names the project, so credentials for another one are refused and never find it empty."""
 
-    advice = ADVICE
+    known_errors = KNOWN_ERRORS
 
-    def __init__(self, request: Request, secrets: Secrets) -> None:
-        super().__init__(request.config["auth"])
-        self._cluster, self._project, self._settings = request.cluster, request.place["project"], secrets.credentials
+    def __init__(self, ref: ClusterRef, secrets: Secrets) -> None:
+        super().__init__(ref.config["auth"])
+        self._cluster, self._project, self._settings = ref.cluster, ref.place["project"], secrets.credentials
         with explained("sign in", self._project):
             self._api = Api(credentials.load(self._settings))
-        self._instances = Instances(self._api, self._project, request.place["zone"])
+        self._instances = Instances(self._api, self._project, ref.place["zone"])
 
     def ray_environment(self) -> dict[str, str]:
         """With the settings, not just a token, so that a `ray up` that outlasts the token can get another."""
@@ -35,7 +35,7 @@ class GceFleet(SshFleet):
     def tools(self) -> Mapping[str, str]:
         return tools(through_iap="ssh_proxy_command" in self._auth)
 
-    def run_at_boot(self, node_config: Mapping[str, Any], script: str) -> dict[str, Any] | None:
+    def run_at_boot(self, node_config: RayConfig, script: str) -> RayConfig | None:
         items = node_config["metadata"]["items"]
         if any(item["key"].startswith("startup-script") for item in items):
             return None
@@ -71,6 +71,3 @@ class GceFleet(SshFleet):
                         raise
 
         for_each(delete, nodes)
-
-
-open_fleet = GceFleet

@@ -7,9 +7,9 @@ import pulumi
 import pulumi_gcp as gcp
 import pulumi_random
 
-from rayform.component import Component, keyed
 from rayform.gcp.services import Services
-from rayform.github import ISSUER, subject
+from rayform.infra.component import Component, keyed
+from rayform.infra.github import ISSUER, subject
 
 _MAX_SUBJECT_BYTES = 127
 # The last two exchange GitHub's token for the service account's.
@@ -38,45 +38,51 @@ class GithubIdentity(Component):
                 " shorten the environment's name or the repository's"
             )
         super().__init__("rayform:gcp:GithubIdentity", name, opts)
-        enabled = {
-            "depends_on": [Services(f"{name}-services", args.project, _APIS, pulumi.ResourceOptions(parent=self))]
-        }
+        enabled = pulumi.ResourceOptions(
+            depends_on=[Services(f"{name}-services", args.project, _APIS, self.child_options())]
+        )
         # A deleted pool keeps its id for 30 days.
-        own_id = self.child(pulumi_random.RandomId, "id", prefix="github-", byte_length=4).hex
-        pool = self.child(
-            gcp.iam.WorkloadIdentityPool,
-            "pool",
-            options=enabled,
+        own_id = pulumi_random.RandomId(
+            self.child_name("id"), prefix="github-", byte_length=4, opts=self.child_options()
+        ).hex
+        pool = gcp.iam.WorkloadIdentityPool(
+            self.child_name("pool"),
             project=args.project,
             workload_identity_pool_id=own_id,
+            opts=self.child_options(enabled),
         )
-        provider = self.child(
-            gcp.iam.WorkloadIdentityPoolProvider,
-            "provider",
+        provider = gcp.iam.WorkloadIdentityPoolProvider(
+            self.child_name("provider"),
             project=args.project,
             workload_identity_pool_id=pool.workload_identity_pool_id,
             workload_identity_pool_provider_id="github",
             attribute_mapping={"google.subject": "assertion.sub"},
             attribute_condition=f"assertion.sub == '{who}'",
             oidc={"issuer_uri": f"https://{ISSUER}"},
+            opts=self.child_options(),
         )
-        account = self.child(
-            gcp.serviceaccount.Account,
-            "account",
-            options=enabled,
+        account = gcp.serviceaccount.Account(
+            self.child_name("account"),
             project=args.project,
             account_id=own_id,
             description=who,
+            opts=self.child_options(enabled),
         )
-        self.child(
-            gcp.serviceaccount.IAMMember,
-            "user",
+        gcp.serviceaccount.IAMMember(
+            self.child_name("user"),
             service_account_id=account.name,
             role="roles/iam.workloadIdentityUser",
             member=pulumi.Output.format("principal://iam.googleapis.com/{0}/subject/{1}", pool.name, who),
+            opts=self.child_options(),
         )
         member = pulumi.Output.format("serviceAccount:{0}", account.email)
         for key, role in keyed(args.roles).items():
-            self.child(gcp.projects.IAMMember, f"role-{key}", project=args.project, role=role, member=member)
+            gcp.projects.IAMMember(
+                self.child_name(f"role-{key}"),
+                project=args.project,
+                role=role,
+                member=member,
+                opts=self.child_options(),
+            )
         self.provider_name, self.service_account = provider.name, account.email
         self.publish("provider_name", "service_account")

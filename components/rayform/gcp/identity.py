@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import pulumi
 import pulumi_gcp as gcp
 import pulumi_random
 
-from rayform.component import Component, keyed
 from rayform.gcp import names, policies
+from rayform.infra.component import Component, keyed
 
 Inputs = Sequence[pulumi.Input[str]]
 
@@ -33,12 +32,12 @@ class Accounts(Component):
         def email(kind: str, existing: pulumi.Input[str] | None) -> pulumi.Output[str]:
             if existing is not None:
                 return pulumi.Output.from_input(existing)
-            account: gcp.serviceaccount.Account = self.child(
-                gcp.serviceaccount.Account,
-                kind,
+            account = gcp.serviceaccount.Account(
+                self.child_name(kind),
                 project=args.project,
                 account_id=names.account_id(args.cluster_name, kind),
                 display_name=f"Ray {kind} of {args.cluster_name}",
+                opts=self.child_options(),
             )
             return account.email
 
@@ -85,75 +84,88 @@ class Grants(Component):
         self._grant_data("worker", args.worker_images, args.worker_roles)
         self.publish()
 
-    def _grant(self, kind: Any, who: str, what: str, *, without_gap: bool = False, **inputs: Any) -> None:
+    def _grant_options(self, without_gap: bool = False) -> pulumi.ResourceOptions:
         """`without_gap` makes the new grant before it deletes the old one, which would revoke both if equal."""
-        options = {"delete_before_replace": not without_gap}
-        self.child(kind, f"{who}-{what}", options=options, member=self._members[who], **inputs)
+        return self.child_options(pulumi.ResourceOptions(delete_before_replace=not without_gap))
 
     def _let_the_head_scale(self) -> None:
         args = self._args
 
         # GCP reserves a deleted role's id for weeks, so each life of a role gets an id of its own.
-        def role(what: str, permissions: Sequence[str]) -> Any:
+        def role(what: str, permissions: Sequence[str]) -> pulumi.Output[str]:
             home = {"project": args.project, "cluster": args.cluster_name}
-            suffix = self.child(pulumi_random.RandomId, f"{what}-id", byte_length=3, keepers=home).hex
-            return self.child(
-                gcp.projects.IAMCustomRole,
-                what,
+            suffix = pulumi_random.RandomId(
+                self.child_name(f"{what}-id"), byte_length=3, keepers=home, opts=self.child_options()
+            ).hex
+            return gcp.projects.IAMCustomRole(
+                self.child_name(what),
                 project=args.project,
                 role_id=pulumi.Output.concat(f"{args.cluster_name}_{what}_".replace("-", "_"), suffix),
                 title=f"Ray {what} of {args.cluster_name}",
                 permissions=list(permissions),
+                opts=self.child_options(),
             ).name
 
-        condition = {
+        condition: gcp.projects.IAMMemberConditionArgsDict = {
             "title": "own workers",
             "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-worker"),
         }
-        on_project = gcp.projects.IAMMember
-        self._grant(
-            on_project,
-            "head",
-            "workers",
+        gcp.projects.IAMMember(
+            self.child_name("head-workers"),
+            member=self._members["head"],
             project=args.project,
             role=role("workers", policies.ON_WORKERS),
             condition=condition,
+            opts=self._grant_options(),
         )
         if args.shutdown:
-            itself = {
+            itself: gcp.projects.IAMMemberConditionArgsDict = {
                 "title": "itself",
                 "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-head"),
             }
             delete = role("shutdown", ["compute.instances.delete"])
-            self._grant(on_project, "head", "shutdown", project=args.project, role=delete, condition=itself)
+            gcp.projects.IAMMember(
+                self.child_name("head-shutdown"),
+                member=self._members["head"],
+                project=args.project,
+                role=delete,
+                condition=itself,
+                opts=self._grant_options(),
+            )
         listing = role("listing", policies.on_project(args.own_images, args.placement))
-        self._grant(on_project, "head", "listing", project=args.project, role=listing)
-        self._grant(
-            gcp.serviceaccount.IAMMember,
-            "head",
-            "acts-as-worker",
+        gcp.projects.IAMMember(
+            self.child_name("head-listing"),
+            member=self._members["head"],
+            project=args.project,
+            role=listing,
+            opts=self._grant_options(),
+        )
+        gcp.serviceaccount.IAMMember(
+            self.child_name("head-acts-as-worker"),
+            member=self._members["head"],
             service_account_id=pulumi.Output.concat("projects/-/serviceAccounts/", args.worker_email),
             role="roles/iam.serviceAccountUser",
+            opts=self._grant_options(),
         )
         subnet = pulumi.Output.from_input(args.subnet).apply(lambda path: path.split("/"))
-        self._grant(
-            gcp.compute.SubnetworkIAMMember,
-            "head",
-            "subnet",
+        gcp.compute.SubnetworkIAMMember(
+            self.child_name("head-subnet"),
+            member=self._members["head"],
             project=subnet[1],
             region=subnet[3],
             subnetwork=subnet[5],
             role="roles/compute.networkUser",
+            opts=self._grant_options(),
         )
         for key, image in args.shared_images.items():
             parts = pulumi.Output.from_input(image).apply(lambda path: path.split("/"))
-            self._grant(
-                gcp.compute.ImageIamMember,
-                "head",
-                f"image-{key}",
+            gcp.compute.ImageIamMember(
+                self.child_name(f"head-image-{key}"),
+                member=self._members["head"],
                 project=parts[1],
                 image=parts[4],
                 role="roles/compute.imageUser",
+                opts=self._grant_options(),
             )
 
     def _grant_buckets(self, who: str) -> None:
@@ -164,37 +176,51 @@ class Grants(Component):
         ]:
             for key, path in keyed(paths).items():
                 known = pulumi.Output.from_input(path)
-                self._grant(
-                    gcp.storage.BucketIAMMember,
-                    who,
-                    f"{access}-{key}",
-                    # Running jobs keep their data when a release changes the condition's wording.
-                    without_gap=not isinstance(path, str) or bool(policies.prefix_condition(path)),
+                # Running jobs keep their data when a release changes the condition's wording.
+                gcp.storage.BucketIAMMember(
+                    self.child_name(f"{who}-{access}-{key}"),
+                    member=self._members[who],
                     bucket=known.apply(policies.bucket_name),
                     role=f"roles/storage.{role}",
                     condition=known.apply(policies.prefix_condition),
+                    opts=self._grant_options(
+                        without_gap=not isinstance(path, str) or bool(policies.prefix_condition(path))
+                    ),
                 )
         # Cloud Storage judges a listing on the bucket, not on a prefix. pyarrow also reads the bucket's own metadata.
-        buckets = [
-            policies.bucket_name(path)
-            if isinstance(path, str)
-            else pulumi.Output.from_input(path).apply(policies.bucket_name)
-            for path in (*args.read_buckets, *args.write_buckets)
-        ]
-        for key, bucket in keyed(buckets).items():
+        for key, bucket in keyed(map(_bucket_of, (*args.read_buckets, *args.write_buckets))).items():
             role = "roles/storage.legacyBucketReader"
-            self._grant(gcp.storage.BucketIAMMember, who, f"list-{key}", bucket=bucket, role=role)
+            gcp.storage.BucketIAMMember(
+                self.child_name(f"{who}-list-{key}"),
+                member=self._members[who],
+                bucket=bucket,
+                role=role,
+                opts=self._grant_options(),
+            )
 
     def _grant_data(self, who: str, images: Sequence[str], roles: Inputs) -> None:
         for project, location, repository in sorted(set(filter(None, map(names.repository, images)))):
-            self._grant(
-                gcp.artifactregistry.RepositoryIamMember,
-                who,
-                f"pull-{project}-{location}-{repository}",
+            gcp.artifactregistry.RepositoryIamMember(
+                self.child_name(f"{who}-pull-{project}-{location}-{repository}"),
+                member=self._members[who],
                 project=project,
                 location=location,
                 repository=repository,
                 role="roles/artifactregistry.reader",
+                opts=self._grant_options(),
             )
         for key, extra in keyed(roles).items():
-            self._grant(gcp.projects.IAMMember, who, f"role-{key}", project=self._args.project, role=extra)
+            gcp.projects.IAMMember(
+                self.child_name(f"{who}-role-{key}"),
+                member=self._members[who],
+                project=self._args.project,
+                role=extra,
+                opts=self._grant_options(),
+            )
+
+
+def _bucket_of(path: pulumi.Input[str]) -> pulumi.Input[str]:
+    """The path's bucket. Plain text stays plain, so that two prefixes of one bucket share a grant."""
+    return (
+        policies.bucket_name(path) if isinstance(path, str) else pulumi.Output.concat(path).apply(policies.bucket_name)
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
-from rayform.component import Component
+from rayform.infra.component import Component
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ from functools import cache
 import pulumi
 import pulumi_gcp as gcp
 
+from rayform.core.machines import Machine
 from rayform.gcp import checks, config
 from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, architecture, known_machine
-from rayform.render.model import Machine
-from rayform.spec import ClusterSpec, Problem, group_key
+from rayform.spec import ClusterSpec, Finding, group_key
 
 
 @cache
@@ -39,11 +39,11 @@ def find_machine(spec: ClusterSpec, parent: pulumi.Resource, name: str) -> Machi
     return known_machine(name) or (offered(settings.project, settings.zone, parent) or {}).get(name)
 
 
-def check_live(spec: ClusterSpec, parent: pulumi.Resource) -> Iterator[Problem]:
+def check_live(spec: ClusterSpec, parent: pulumi.Resource) -> Iterator[Finding]:
     yield from checks.check(spec, lambda name: find_machine(spec, parent, name))
     settings = config.settings(spec)
     in_zone = offered(settings.project, settings.zone, parent)
     for name, group in spec.groups.items():
         for machine in group.machine:
             if in_zone and machine not in in_zone and known_machine(machine) and "custom-" not in machine:
-                yield Problem(group_key(name, "machine"), f"{machine} is not offered in {settings.zone}; change one")
+                yield Finding(group_key(name, "machine"), f"{machine} is not offered in {settings.zone}", "change one")

@@ -2,8 +2,7 @@
 
 import re
 
-from rayform.render.names import shortened
-from rayform.storage import bucket_name
+from rayform.core.names import bucket_name, shortened
 
 # Google's own images are public, and nobody else may change who reads them.
 _PUBLIC_PROJECTS = ("deeplearning-platform-release", "vertex-ai", "cloudrun", "google-containers", "google-samples")

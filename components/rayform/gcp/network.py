@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pulumi
 import pulumi_gcp as gcp
 
-from rayform.component import Component
+from rayform.core.names import digest
 from rayform.gcp.names import resource_name
-from rayform.render.names import digest
+from rayform.infra.component import Component
 
 IAP_RANGE = "35.235.240.0/20"
 
@@ -56,33 +55,47 @@ class Network(Component):
             self._make_firewall()
         self.publish("network", "subnet")
 
-    def _make(self, kind: Any, part: str, **inputs: Any) -> Any:
-        inputs.setdefault("project", self._args.project)
-        return self.child(kind, part, name=resource_name(self._args.cluster_name, part), **inputs)
+    def _cloud_name(self, part: str) -> str:
+        return resource_name(self._args.cluster_name, part)
 
     def _make_network(self) -> None:
         args = self._args
-        self.network = self._make(gcp.compute.Network, "network", auto_create_subnetworks=False).id
-        where = {"network": self.network, "region": args.region}
+        self.network = gcp.compute.Network(
+            self.child_name("network"),
+            name=self._cloud_name("network"),
+            project=self._args.project,
+            auto_create_subnetworks=False,
+            opts=self.child_options(),
+        ).id
         # One resource for every range, replaced once its nodes have gone, as Compute Engine refuses two that overlap.
         # Older states name it after its range.
-        options = {"delete_before_replace": True, "aliases": [pulumi.Alias(self.child_name(_subnet_name(args.cidr)))]}
-        self.subnet = self.child(
-            gcp.compute.Subnetwork,
-            _subnet_name(_DEFAULT_CIDR),
-            options,
+        options = pulumi.ResourceOptions(
+            delete_before_replace=True, aliases=[pulumi.Alias(self.child_name(_subnet_name(args.cidr)))]
+        )
+        self.subnet = gcp.compute.Subnetwork(
+            self.child_name(_subnet_name(_DEFAULT_CIDR)),
             name=resource_name(args.cluster_name, _subnet_name(args.cidr)),
             project=args.project,
             ip_cidr_range=args.cidr,
             private_ip_google_access=True,
-            **where,
+            network=self.network,
+            region=args.region,
+            opts=self.child_options(options),
         ).id
         if args.private:
-            self._make(
-                gcp.compute.RouterNat,
-                "nat",
+            gcp.compute.RouterNat(
+                self.child_name("nat"),
+                name=self._cloud_name("nat"),
+                project=self._args.project,
                 region=args.region,
-                router=self._make(gcp.compute.Router, "router", **where).name,
+                router=gcp.compute.Router(
+                    self.child_name("router"),
+                    name=self._cloud_name("router"),
+                    project=self._args.project,
+                    network=self.network,
+                    region=args.region,
+                    opts=self.child_options(),
+                ).name,
                 nat_ip_allocate_option="AUTO_ONLY",
                 source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
                 # By default a node gets 64 connections to one server, and further ones are dropped.
@@ -90,29 +103,38 @@ class Network(Component):
                 enable_endpoint_independent_mapping=False,
                 min_ports_per_vm=256,
                 max_ports_per_vm=8192,
+                opts=self.child_options(),
             )
 
     def _make_firewall(self) -> None:
         accounts = pulumi.Output.all(*self._args.accounts).apply(lambda known: sorted(set(known)))
-        rules: dict[str, dict[str, Any]] = {
-            # Ray leaves most of its ports unpinned.
-            "within": {"source_service_accounts": accounts, "allows": [{"protocol": "all"}]},
-            "ssh": {
-                "source_ranges": list(self._args.ssh_from) or [IAP_RANGE],
-                "allows": [{"protocol": "tcp", "ports": ["22"]}],
-            },
-            "closed": {"source_ranges": ["0.0.0.0/0"], "denies": [{"protocol": "all"}], "priority": _DENY_PRIORITY},
-        }
-        for part, rule in rules.items():
-            self._make(
-                gcp.compute.Firewall,
-                part,
+
+        def rule(
+            part: str,
+            source_ranges: Sequence[str] | None = None,
+            source_accounts: pulumi.Output[list[str]] | None = None,
+            allow: gcp.compute.FirewallAllowArgsDict | None = None,
+        ) -> None:
+            """With nothing to allow, it denies all."""
+            gcp.compute.Firewall(
+                self.child_name(part),
+                name=self._cloud_name(part),
                 project=self.network.apply(lambda path: path.split("/")[1]),
                 network=self.network,
                 direction="INGRESS",
                 target_service_accounts=accounts,
-                **rule,
+                source_ranges=source_ranges,
+                source_service_accounts=source_accounts,
+                allows=[allow] if allow else None,
+                denies=None if allow else [{"protocol": "all"}],
+                priority=None if allow else _DENY_PRIORITY,
+                opts=self.child_options(),
             )
+
+        # Ray leaves most of its ports unpinned.
+        rule("within", source_accounts=accounts, allow={"protocol": "all"})
+        rule("ssh", list(self._args.ssh_from) or [IAP_RANGE], allow={"protocol": "tcp", "ports": ["22"]})
+        rule("closed", ["0.0.0.0/0"])
 
 
 def _subnet_name(cidr: str) -> str:

@@ -1,8 +1,12 @@
 """The head's permissions and IAM conditions, as pure functions."""
 
 import json
+from typing import TYPE_CHECKING
 
 from rayform.spec.storage import normal_bucket_path
+
+if TYPE_CHECKING:
+    from pulumi_gcp.storage import BucketIAMMemberConditionArgsDict
 
 ON_WORKERS = (
     "compute.disks.create",
@@ -40,7 +44,7 @@ def bucket_name(path: str) -> str:
     return normal_bucket_path(path).partition("/")[0]
 
 
-def prefix_condition(path: str) -> dict[str, str] | None:
+def prefix_condition(path: str) -> "BucketIAMMemberConditionArgsDict | None":
     """Covers what is below the prefix, and its own name: pyarrow asks for that first, and gives up if it is denied."""
     bucket, _, prefix = normal_bucket_path(path).partition("/")
     if not prefix:

@@ -12,7 +12,7 @@ from typing import Any
 from google.auth.exceptions import GoogleAuthError
 
 from rayform.gcp import credentials
-from rayform.node.providers import gcp
+from rayform.node.ray_adapter.providers import gcp
 
 
 class GcpNodeProvider(gcp.GcpNodeProvider):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pulumi
 import pulumi_gcp as gcp
 
-from rayform.component import Component
+from rayform.infra.component import Component
 
 _READS_PROJECTS = "cloudresourcemanager"
 """The provider calls this API to check on each of the others."""
@@ -20,9 +20,13 @@ class Services(Component):
         super().__init__("rayform:gcp:Services", name, opts)
 
         def enable(api: str, *after: pulumi.Resource) -> pulumi.Resource:
-            inputs = {"project": project, "service": f"{api}.googleapis.com", "disable_on_destroy": False}
-            service: pulumi.Resource = self.child(gcp.projects.Service, api, {"depends_on": list(after)}, **inputs)
-            return service
+            return gcp.projects.Service(
+                self.child_name(api),
+                project=project,
+                service=f"{api}.googleapis.com",
+                disable_on_destroy=False,
+                opts=self.child_options(pulumi.ResourceOptions(depends_on=list(after))),
+            )
 
         first = [enable(_READS_PROJECTS)] if _READS_PROJECTS in apis else []
         for api in apis:

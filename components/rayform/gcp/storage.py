@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from rayform.core.errors import LaunchError
 from rayform.gcp.credentials import load
 from rayform.gcp.errors import explained
-from rayform.launch.errors import LaunchError
-from rayform.node.providers.gcp_api import Api, GcpError
-from rayform.storage import StorageRequest, Store
+from rayform.launch.request import ProviderSettings
+from rayform.launch.storage import StorageRequest, Store
+from rayform.node.clouds.gcp_api import Api, GcpError
 
 _BUCKETS = "https://storage.googleapis.com/storage/v1/b"
 _PRIVATE = {"uniformBucketLevelAccess": {"enabled": True}, "publicAccessPrevention": "enforced"}
@@ -19,7 +20,7 @@ _AT_FIRST = {
 
 
 class GcsStore(Store):
-    def __init__(self, request: StorageRequest, credentials: dict[str, Any]) -> None:
+    def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._request, self._name, self._project = request, request.name, request.place["project"]
         with explained("sign in", self._project):
             self._api = Api(load(credentials))
@@ -63,6 +64,3 @@ class GcsStore(Store):
                     f"the bucket {self._name} exists, but not in the project {self._project}."
                     " Set `storage` to the URL of a bucket of yours."
                 ) from None
-
-
-open_store = GcsStore

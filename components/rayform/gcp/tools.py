@@ -1,6 +1,6 @@
 """The programs that the launcher needs to reach Compute Engine nodes."""
 
-from rayform.launch.ssh import SSH_TOOLS
+from rayform.core.tools import SSH_TOOLS
 
 
 def tools(through_iap: bool) -> dict[str, str]:

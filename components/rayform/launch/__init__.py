@@ -1,1 +1,1 @@
-"""What the command resource runs: up, readiness, down and sweep. No Pulumi."""
+"""What the command resources run: the check for running work, `ray up`, and teardown. No Pulumi."""

@@ -1,29 +1,43 @@
-"""`python -m rayform.launch STEP`, with the request on standard input and the secrets in the environment."""
+"""`python -m rayform.launch STEP`, with the request on standard input and the secrets in the environment.
+
+Stacks have this command line and the names of its steps in their state.
+"""
 
 import os
 
-from rayform.launch.down import claim, down, revise
-from rayform.launch.gate import gate
-from rayform.launch.look import look
-from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, Request, Secrets
-from rayform.launch.step import run_step
+from rayform.launch.busy_check import check_before_update
+from rayform.launch.drift import check_drift
+from rayform.launch.process import run_step
+from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, ClusterRef, LaunchRequest, Request, Secrets
+from rayform.launch.teardown import new_revision, reserve_name, tear_down
 from rayform.launch.up import up
+from rayform.targets import open_fleet
 
 
-def run(step: str, request: Request, secrets: Secrets) -> str | None:
+def run(step: str, text: str, secrets: Secrets) -> str | None:
+    if step == "down":
+        ref = ClusterRef.model_validate_json(text)
+        tear_down(ref, open_fleet(ref, secrets))
+        return None
     if step == "gate":
-        # Pulumi hands the last output back, which is how a gate knows where the old cluster is.
-        previous = os.environ.pop("PULUMI_COMMAND_STDOUT", "")
-        gate(request, secrets, Request.model_validate_json(previous) if previous else None)
-        return request.model_dump_json()
-    if step == "look":
-        return look(request, secrets).model_dump_json()
+        # Pulumi hands the last output back, which is how this step knows where the old cluster is.
+        saved = os.environ.pop("PULUMI_COMMAND_STDOUT", "")
+        previous = Request.model_validate_json(saved) if saved else None
+        check_before_update(Request.model_validate_json(text), secrets, previous, open_fleet)
+        return text
+    if step == "drift":
+        return check_drift(Request.model_validate_json(text), secrets, open_fleet).model_dump_json()
+    request = LaunchRequest.model_validate_json(text)
+    if step == "revise":
+        return new_revision(request, secrets)
+    if step == "claim":
+        return reserve_name(request, secrets, open_fleet(request, secrets))
     if step == "up":
-        return up(request, secrets, os.environ[LAUNCH_VARIABLE])
-    return {"claim": claim, "revise": revise, "down": down}[step](request, secrets)
+        return up(request, secrets, open_fleet(request, secrets), os.environ[LAUNCH_VARIABLE])
+    raise ValueError(f"there is no step {step!r}")
 
 
 if __name__ == "__main__":
     # Popped, so that no child process inherits them.
     secrets = Secrets.model_validate_json(os.environ.pop(SECRETS_VARIABLE))
-    run_step(lambda step, text: run(step, Request.model_validate_json(text), secrets))
+    run_step(lambda step, text: run(step, text, secrets))

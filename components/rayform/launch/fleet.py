@@ -2,12 +2,15 @@
 
 import math
 import re
-import shutil
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
+
+from rayform.core.plan import RayConfig
+from rayform.launch.request import ClusterRef, Secrets
+from rayform.node.paths import USUAL_PORTS
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,21 @@ class Node:
         return self.tags.get("ray-user-node-type", "unknown")
 
     @property
+    def is_from_autoscaler(self) -> bool:
+        return "ray-launch-request" in self.tags
+
+    @property
     def was_set_up(self) -> bool:
         """Ray writes this tag when a node's first set-up and start have succeeded."""
         return "ray-runtime-config" in self.tags
 
 
 @dataclass(frozen=True)
-class Advice:
-    """What a refusal by the cloud means."""
+class KnownError:
+    """An error of the cloud's that we can explain."""
 
     pattern: str
-    mend: str
+    fix: str
     passes: bool = False
     """Whether `ray up` is worth trying again shortly."""
     lasting_after: float = math.inf
@@ -51,7 +58,7 @@ class Fleet(ABC):
     poll_seconds: float = 2
     reconnect_seconds: float = 0
     """For how long an update keeps trying a head that it cannot connect to."""
-    advice: Sequence[Advice] = ()
+    known_errors: Sequence[KnownError] = ()
 
     @abstractmethod
     def nodes(self) -> list[Node]:
@@ -86,26 +93,22 @@ class Fleet(ABC):
             start_new_session=True,
         )
 
-    def run_at_boot(self, node_config: Mapping[str, Any], script: str) -> dict[str, Any] | None:
+    def run_at_boot(self, node_config: RayConfig, script: str) -> RayConfig | None:
         """What to lay over a node_config so that the node runs the script. None if the user's own has that place."""
         return None
 
     def dashboard_port(self, head: Node) -> int:
-        return 8265
+        return USUAL_PORTS["dashboard"]
 
     def tools(self) -> Mapping[str, str]:
         """The programs that Ray's CLI needs here, each with how to get it."""
         return {}
 
-    def advice_on(self, text: str) -> Advice | None:
-        return next((each for each in self.advice if re.search(each.pattern, text)), None)
-
-    def missing_tools(self) -> list[str]:
-        return missing(self.tools())
+    def known_error(self, text: str) -> KnownError | None:
+        return next((each for each in self.known_errors if re.search(each.pattern, text)), None)
 
     def head(self) -> Node | None:
         return next((node for node in self.nodes() if node.is_head and node.running), None)
 
 
-def missing(tools: Mapping[str, str]) -> list[str]:
-    return [f"{tool} is not on the PATH; {mend}" for tool, mend in tools.items() if not shutil.which(tool)]
+OpenFleet: TypeAlias = Callable[[ClusterRef, Secrets], Fleet]

@@ -3,45 +3,58 @@
 So a field is never renamed or made required, and unknown fields are ignored.
 """
 
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
-from rayform.render.changes import Fingerprint
+from rayform.core.plan import RayConfig
+from rayform.node.messages import ClusterMetadata, Outline
 
 LAUNCH_VARIABLE = "RAYFORM_LAUNCH"
 SECRETS_VARIABLE = "RAYFORM_SECRETS"
+
+ProviderSettings: TypeAlias = dict[str, JsonValue]
+"""What the cloud's Pulumi provider was configured with. Each cloud's `credentials` module parses it."""
 
 
 class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
 
-class Request(Stored):
+class ClusterRef(Stored):
+    """Enough to find and reach a cluster's nodes. Destroy reads no more than this."""
+
     format: Literal[1] = 1
     target: str
-    place: dict[str, Any] = {}
-    """Where the nodes are and who may act there, in the target's own terms."""
-    config: dict[str, Any]
-    launch: bool = True
-    timeout: int = 1800
-    when_busy: str = "refuse"
+    place: dict[str, str] = {}
+    """Where the nodes are, in the target's own terms, such as an account and a region."""
+    config: RayConfig
+    """At least its `cluster_name` and `auth`."""
 
     @property
     def cluster(self) -> str:
         return str(self.config["cluster_name"])
 
-    @property
-    def metadata(self) -> dict[str, Any]:
-        return dict(self.config["metadata"]["rayform"])
 
-    @property
-    def groups(self) -> dict[str, Any]:
-        return dict(self.metadata["groups"])
+class Request(ClusterRef):
+    """For the steps that run before the cloud's resources exist, and so before the whole Ray config does."""
 
-    @property
-    def fingerprint(self) -> Fingerprint:
-        return Fingerprint(**self.metadata["fingerprint"])
+    launch: bool = True
+    timeout: int = 1800
+    when_busy: str = "refuse"
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline.model_validate(self.config["metadata"]["rayform"])
+
+
+class LaunchRequest(Request):
+    """A request with the whole Ray config."""
+
+    @cached_property
+    def metadata(self) -> ClusterMetadata:
+        return ClusterMetadata.in_config(self.config)
 
 
 class Secrets(Stored):
@@ -49,5 +62,4 @@ class Secrets(Stored):
     ssh_private_key: str | None = None
     variables: dict[str, str] = {}
     """The values of `software.secrets`."""
-    credentials: dict[str, Any] = {}
-    """What the Pulumi provider was configured with, if anything."""
+    credentials: ProviderSettings = {}

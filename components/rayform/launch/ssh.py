@@ -2,13 +2,10 @@
 
 import os
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from rayform.core.plan import RayConfig
 from rayform.launch.fleet import Fleet, Node
-
-SSH_TOOLS = {"ssh": "install the OpenSSH client", "rsync": "install it with your package manager"}
 
 # docker.sh leaves the way into the container there. The node knows best: the config may have changed since.
 _ENTER = "$(sed 's/exec/exec {flags}/' ~/.rayform/enter 2>/dev/null)"
@@ -17,7 +14,7 @@ _ENTER = "$(sed 's/exec/exec {flags}/' ~/.rayform/enter 2>/dev/null)"
 class SshFleet(Fleet):
     reconnect_seconds = 120
 
-    def __init__(self, auth: Mapping[str, Any]) -> None:
+    def __init__(self, auth: RayConfig) -> None:
         self._auth = auth
 
     def ssh(self, node: Node, *options: str) -> list[str]:

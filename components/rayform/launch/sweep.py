@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Callable
 
-from rayform.launch.errors import LaunchError
+from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
 
 _PATIENCE_SECONDS = 30 * 60

@@ -2,142 +2,158 @@
 
 import time
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass
 
-from rayform.launch.errors import LaunchError
+from rayform.core.changes import Change, Effect, classify
+from rayform.core.errors import LaunchError
+from rayform.core.names import group_of
+from rayform.core.plan import RayConfig
+from rayform.core.tools import missing
+from rayform.core.versions import launcher_ray_version
+from rayform.launch.busy_check import change_to, protect_work
+from rayform.launch.drift import LAUNCH_TAG
 from rayform.launch.fleet import Fleet, Node
-from rayform.launch.gate import change_to, spare_work
-from rayform.launch.look import LAUNCH_TAG
-from rayform.launch.progress import say
-from rayform.launch.ray_cli import head_hash
-from rayform.launch.ray_up import ray_up
+from rayform.launch.head_client import HeadClient, HeadUnreachableError
+from rayform.launch.process import say
+from rayform.launch.ray_adapter.launcher import RayLauncher
 from rayform.launch.readiness import wait_until_usable
-from rayform.launch.request import Request, Secrets
-from rayform.launch.status import HeadUnreachableError, read_status, run_script
+from rayform.launch.request import LaunchRequest, Secrets
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
-from rayform.render.changes import Change, Effect, Fingerprint, classify
-from rayform.render.config import launcher_ray_version
-from rayform.render.names import group_of
-from rayform.targets import open_fleet
+from rayform.node.messages import Fingerprint
 
 
-def up(request: Request, secrets: Secrets, launch_id: str) -> str:
-    """Returns the head's address once the cluster is usable."""
-    fleet = open_fleet(request, secrets)
+def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -> str:
+    """Builds or updates the cluster, and returns the head's address once it is usable."""
     _check_this_machine(request, fleet)
     workspace = Workspace(request.cluster)
     workspace.write(request, secrets)
-    head_tags = request.fingerprint.to_tags() | {LAUNCH_TAG: launch_id}
     try:
         head = fleet.head()
         change = _plan(request, fleet, head)
-        deadline = time.monotonic() + request.timeout
-        if head and change.effect not in (Effect.REBUILD, Effect.REPLACE):
-            say(f"Updating {request.cluster}")
-            removed = _update(request, fleet, workspace, head, change, head_tags, deadline)
+        launch = _Launch(request, fleet, workspace, launch_id, deadline=time.monotonic() + request.timeout)
+        removed: set[str] = set()
+        if head and not change.ends_all_nodes:
+            removed = launch.update(head, change)
         else:
-            _build(request, fleet, workspace, head_tags, deadline)
-            removed = set()
-        status = wait_until_usable(fleet, deadline, removed)
+            launch.build()
+        status = wait_until_usable(fleet, launch.deadline, removed)
     except LaunchError as error:
-        raise LaunchError(f"{error}\n{_aftermath(fleet)}\nLog: {workspace.log}") from None
+        raise LaunchError(f"{error}\n{_what_still_runs(fleet)}\nLog: {workspace.log}") from None
     say(f"Ready: the head and {len(status.nodes) - 1} worker(s)")
     return status.address
 
 
-def _check_this_machine(request: Request, fleet: Fleet) -> None:
-    problems = fleet.missing_tools()
-    wanted, installed = request.metadata["ray"], launcher_ray_version()
+def _check_this_machine(request: LaunchRequest, fleet: Fleet) -> None:
+    problems = missing(fleet.tools())
+    wanted, installed = request.metadata.ray, launcher_ray_version()
     if wanted != installed:
         problems.append(f"the config is for Ray {wanted}, but the launcher's Python has {installed}")
     if problems:
         raise LaunchError("\n  ".join(["no node was launched, because on this machine:", *problems]))
 
 
-def _plan(request: Request, fleet: Fleet, head: Node | None) -> Change:
+def _plan(request: LaunchRequest, fleet: Fleet, head: Node | None) -> Change:
+    """Decides what must be replaced, and returns once no running work stands in the way."""
     if not head or not head.was_set_up:
         return Change(Effect.REBUILD)
     # Only a spec that calls for new nodes may remove a head that cannot be asked. A failed ssh says nothing about it.
     running = Fingerprint.from_tags(head.tags)
-    if running and request.when_busy == "interrupt" and classify(running, request.fingerprint).ends_nodes_of("head"):
+    if running and request.when_busy == "interrupt" and classify(running, request.metadata.fingerprint).ends_all_nodes:
         return Change(Effect.REBUILD)
     try:
-        if not read_status(fleet, head).ray_running:
+        if not HeadClient(fleet, head).status().ray_running:
             return Change(Effect.REBUILD)
     except HeadUnreachableError as error:
         fix = f"No node was touched. Try again; if the head is broken, terminate {head.id} and run `pulumi up`."
         raise LaunchError(f"{error}\n{fix}") from None
     change = change_to(request, fleet, head)
-    spare_work(request, fleet, head, change)
+    protect_work(request, fleet, head, change)
     return change
 
 
-def _build(request: Request, fleet: Fleet, workspace: Workspace, head_tags: dict[str, str], deadline: float) -> None:
-    if fleet.nodes():
-        say("Removing the old nodes")
-        sweep(fleet)
-    say(f"Starting the head of {request.cluster} (log: {workspace.log})")
-    try:
-        ray_up(workspace, fleet, deadline, early_workers=_early_workers(request, fleet, workspace))
-    except LaunchError:
-        # The head stays, to be looked at. The workers that we launched beside it would only bill.
-        sweep(fleet, lambda node: not node.is_head and "ray-launch-request" not in node.tags)
-        raise
-    say("The head is up")
-    fleet.tag([node for node in fleet.nodes() if node.is_head and node.running], head_tags)
+@dataclass(frozen=True)
+class _Launch:
+    request: LaunchRequest
+    fleet: Fleet
+    workspace: Workspace
+    launch_id: str
+    deadline: float
+
+    def build(self) -> None:
+        """Removes whatever nodes there are, and starts a new head and the minimum workers."""
+        fleet = self.fleet
+        if fleet.nodes():
+            say("Removing the old nodes")
+            sweep(fleet)
+        say(f"Starting the head of {self.request.cluster} (log: {self.workspace.log})")
+        try:
+            RayLauncher(self.workspace, fleet, self.deadline).start_cluster(self._early_workers())
+        except LaunchError:
+            # The head stays, to be looked at. The workers that we launched beside it would only bill.
+            sweep(fleet, lambda node: not node.is_head and not node.is_from_autoscaler)
+            raise
+        say("The head is up")
+        self._mark([node for node in fleet.nodes() if node.is_head and node.running])
+
+    def update(self, head: Node, change: Change) -> set[str]:
+        """Gives the running cluster the new config, and returns the ids of the nodes that it removed.
+
+        The autoscaler sets nodes up from the config that it started with, so it is restarted. Nothing else of Ray is.
+        """
+        say(f"Updating {self.request.cluster}")
+        fleet, client = self.fleet, HeadClient(self.fleet, head)
+        self._send_config(client)
+
+        def is_stale(node: Node) -> bool:
+            group = group_of(node.node_type)
+            is_wanted = group in self.request.metadata.groups and not change.ends_nodes_of(group)
+            return not node.is_head and not (is_wanted and node.running)
+
+        try:
+            if stale := [node for node in fleet.nodes() if is_stale(node)]:
+                say(f"Removing {len(stale)} node(s) with old settings")
+                sweep(fleet, is_stale)
+            own_tags = self.request.metadata.tags
+            fleet.tag([node for node in fleet.nodes() if not own_tags.items() <= node.tags.items()], own_tags)
+            self._mark([head])
+            client.sync_workers(self.deadline - time.monotonic())
+        finally:
+            client.resume_autoscaler()
+        return {node.id for node in stale}
+
+    def _send_config(self, client: HeadClient) -> None:
+        """Leaves the head with the new config and files, and with its autoscaler stopped."""
+        ray, head = RayLauncher(self.workspace, self.fleet, self.deadline), client.node
+        ray.prepare_update(head)
+        client.hold_autoscaler()
+        try:
+            ray.update_head(head)
+        except LaunchError:
+            if self._is_head(head):
+                client.restore_autoscaler()
+            raise
+        if not self._is_head(head):
+            raise LaunchError(f"the head {head.id} went away during the update, and its jobs with it")
+
+    def _is_head(self, node: Node) -> bool:
+        return any(each.id == node.id and each.running for each in self.fleet.nodes())
+
+    def _mark(self, heads: list[Node]) -> None:
+        """Records on the head what it now runs."""
+        self.fleet.tag(heads, self.request.metadata.fingerprint.to_tags() | {LAUNCH_TAG: self.launch_id})
+
+    def _early_workers(self) -> dict[str, RayConfig]:
+        """The node types to boot beside the head, each with a boot script that powers it off if no head ever comes."""
+        watch = (self.workspace.node / "unclaimed-watch.sh").read_text()
+        return {
+            name: addition
+            for name, node_type in self.request.config["available_node_types"].items()
+            if node_type["min_workers"] and (addition := self.fleet.run_at_boot(node_type["node_config"], watch))
+        }
 
 
-def _early_workers(request: Request, fleet: Fleet, workspace: Workspace) -> dict[str, Any]:
-    """Only nodes that can be told to power off should this launch be killed and their head never come."""
-    watch = (workspace.node / "unclaimed-watch.sh").read_text()
-    return {
-        name: addition
-        for name, node_type in request.config["available_node_types"].items()
-        if node_type["min_workers"] and (addition := fleet.run_at_boot(node_type["node_config"], watch))
-    }
-
-
-def _update(
-    request: Request,
-    fleet: Fleet,
-    workspace: Workspace,
-    head: Node,
-    change: Change,
-    head_tags: dict[str, str],
-    deadline: float,
-) -> set[str]:
-    """Restarts the autoscaler, which sets nodes up from the config that it started with, and nothing else of Ray.
-
-    Returns the ids of the nodes that it removed.
-    """
-    # `ray up` would replace the head over a new tag or template version, and skip a sync after a failed one.
-    fleet.tag([head], {"ray-launch-config": head_hash(workspace, fleet), "ray-runtime-config": "stale"})
-    run_script(fleet, head, "autoscaler.py hold")
-    try:
-        ray_up(workspace, fleet, deadline, "--no-restart", early_workers={})
-    except LaunchError:
-        run_script(fleet, head, "autoscaler.py undo")
-        raise
-
-    def is_stale(node: Node) -> bool:
-        group = group_of(node.node_type)
-        return not node.is_head and (change.ends_nodes_of(group) or group not in request.groups or not node.running)
-
-    if stale := [node for node in fleet.nodes() if is_stale(node)]:
-        say(f"Removing {len(stale)} node(s) with old settings")
-        sweep(fleet, is_stale)
-    own_tags = request.metadata["tags"]
-    fleet.tag([node for node in fleet.nodes() if not own_tags.items() <= node.tags.items()], own_tags)
-    fleet.tag([head], head_tags)
-    try:
-        run_script(fleet, head, "sync_workers.py", deadline - time.monotonic())
-    finally:
-        run_script(fleet, head, "autoscaler.py resume")
-    return {node.id for node in stale}
-
-
-def _aftermath(fleet: Fleet) -> str:
+def _what_still_runs(fleet: Fleet) -> str:
     running = Counter(node.node_type for node in fleet.nodes() if node.running)
     if not running:
         return "No node is running."

@@ -6,10 +6,11 @@ import shutil
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from rayform.launch.errors import LaunchError
-from rayform.launch.request import Request, Secrets
+from rayform.core.errors import LaunchError
+from rayform.core.names import workspace_path
+from rayform.launch.request import LaunchRequest, Secrets
+from rayform.node import entry_point
 from rayform.project import Project
-from rayform.render.names import workspace_path
 from rayform.render.yaml_text import config_to_yaml
 
 
@@ -21,7 +22,7 @@ class Workspace:
         self.node = self.root / "node"
         self.temp = self.root / "tmp"
 
-    def write(self, request: Request, secrets: Secrets) -> None:
+    def write(self, request: LaunchRequest, secrets: Secrets) -> None:
         """Writes the config and every file that it names."""
         self.write_secrets(secrets)
         config = copy.deepcopy(request.config)
@@ -33,9 +34,13 @@ class Workspace:
         for folder in (self.temp, self.node):
             shutil.rmtree(folder, ignore_errors=True)
         self.temp.mkdir()
-        for source, target in [("render/node", self.node), ("node", self.node / "rayform_node")]:
-            with as_file(files("rayform") / source) as scripts:
-                shutil.copytree(scripts, target, ignore=shutil.ignore_patterns("__pycache__"))
+        with as_file(files("rayform.node")) as package:
+            shutil.copytree(package / "setup", self.node)
+            shutil.copytree(
+                package, self.node / "rayform_node", ignore=shutil.ignore_patterns("__pycache__", "setup", "slurm")
+            )
+            for name in entry_point.ON_VMS:
+                shutil.copy(package / "entry_point.py", self.node / f"{name}.py")
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
         self._write_secret(self.node / "secrets.sh", exports)
         try:

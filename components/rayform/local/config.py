@@ -2,15 +2,10 @@
 
 from collections.abc import Iterator
 
+from rayform.core.names import workspace_path
+from rayform.core.plan import Contents, NodeType, TargetConfig
 from rayform.render.config import example_yaml
-from rayform.render.model import Contents, NodeType, TargetConfig
-from rayform.render.names import workspace_path
-from rayform.spec import ClusterSpec, Problem, group_key
-
-# `machine` is not among them, so that a cloud spec can be tried here by changing its target.
-_CLOUD_GROUP_KEYS = ("spot", "disk_gb", "placement_group", "capacity_reservation", "node_config")
-_CLOUD_SOFTWARE_KEYS = ("pip", "requirements", "apt", "image", "python", "index")
-_NO_EFFECT = "has no effect on the local target, whose nodes use this machine and its Python; remove it"
+from rayform.spec import ClusterSpec, Finding
 
 # Port 0 is any free port, so that several clusters fit on one machine.
 _NODE_OPTIONS = (
@@ -19,19 +14,10 @@ _NODE_OPTIONS = (
 )
 
 
-def check(spec: ClusterSpec) -> Iterator[Problem]:
-    parts = {("software",): spec.software} | {group_key(name): group for name, group in spec.groups.items()}
-    for where, part in parts.items():
-        for key in _CLOUD_GROUP_KEYS + _CLOUD_SOFTWARE_KEYS:
-            if key in part.model_fields_set and getattr(part, key):
-                yield Problem((*where, key), _NO_EFFECT)
+def check(spec: ClusterSpec) -> Iterator[Finding]:
     for place in spec.files:
         if not place.startswith("~/"):
-            yield Problem(("files", place), "would overwrite this machine's own files; use a place under ~/")
-    if spec.monitoring:
-        yield Problem(("monitoring",), "is not available on the local target; remove it")
-    if spec.buckets.read or spec.buckets.write:
-        yield Problem(("buckets",), _NO_EFFECT)
+            yield Finding(("files", place), "would overwrite this machine's own files", "use a place under ~/")
 
 
 def nodes_path(cluster: str) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from rayform.launch.fleet import Fleet, Node
-from rayform.launch.request import Request, Secrets
+from rayform.launch.request import ClusterRef, Secrets
 from rayform.local.config import nodes_path
 from rayform.local.nodes import LocalNodes
 
@@ -39,5 +39,5 @@ class LocalFleet(Fleet):
         return dict(os.environ)
 
 
-def open_fleet(request: Request, secrets: Secrets) -> LocalFleet:
-    return LocalFleet(request.cluster)
+def open_fleet(ref: ClusterRef, secrets: Secrets) -> LocalFleet:
+    return LocalFleet(ref.cluster)

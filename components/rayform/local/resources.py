@@ -1,4 +1,4 @@
-"""The local target's twins of the command resources. Being dynamic, they need no plugin.
+"""The steps gate, teardown and up as dynamic resources, so that the local target needs no plugin.
 
 Pulumi's state names these provider classes, so they keep their module and their names.
 """
@@ -9,17 +9,18 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from rayform.launch.down import claim, down, revise
-from rayform.launch.gate import gate
-from rayform.launch.request import Request, Secrets
+from rayform.launch.busy_check import check_before_update
+from rayform.launch.request import ClusterRef, LaunchRequest, Secrets
+from rayform.launch.teardown import new_revision, reserve_name, tear_down
 from rayform.launch.up import up
+from rayform.local.fleet import LocalFleet, open_fleet
 
 Properties = dict[str, Any]
 
 
-def _inputs(properties: Properties) -> tuple[Request, Secrets]:
+def _inputs(properties: Properties) -> tuple[LaunchRequest, Secrets]:
     secrets = Secrets(auth_token=properties.get("auth_token", ""), variables=properties.get("variables", {}))
-    return Request.model_validate_json(properties["request"]), secrets
+    return LaunchRequest.model_validate_json(properties["request"]), secrets
 
 
 class _Provider(dynamic.ResourceProvider):
@@ -35,26 +36,32 @@ class GateProvider(_Provider):
         return dynamic.CreateResult("gate", props)
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
-        gate(*_inputs(_news), previous=_inputs(_olds)[0])
+        check_before_update(*_inputs(_news), _inputs(_olds)[0], open_fleet)
         return dynamic.UpdateResult(_news)
 
 
 class TeardownProvider(_Provider):
     def create(self, props: Properties) -> dynamic.CreateResult:
         state = props | {"auth_token": token_hex(32)}
-        return dynamic.CreateResult("teardown", state | {"revision": claim(*_inputs(state))})
+        request, secrets = _inputs(state)
+        return dynamic.CreateResult(
+            "teardown", state | {"revision": reserve_name(request, secrets, LocalFleet(request.cluster))}
+        )
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
         state = _news | {"auth_token": _olds["auth_token"]}
-        return dynamic.UpdateResult(state | {"revision": revise(*_inputs(state))})
+        return dynamic.UpdateResult(state | {"revision": new_revision(*_inputs(state))})
 
     def delete(self, _id: str, _props: Properties) -> None:
-        down(*_inputs(_props))
+        ref = ClusterRef.model_validate_json(_props["request"])
+        tear_down(ref, LocalFleet(ref.cluster))
 
 
 class UpProvider(_Provider):
     def create(self, props: Properties) -> dynamic.CreateResult:
-        return dynamic.CreateResult("up", props | {"head_address": up(*_inputs(props), props["launch_id"])})
+        request, secrets = _inputs(props)
+        address = up(request, secrets, LocalFleet(request.cluster), props["launch_id"])
+        return dynamic.CreateResult("up", props | {"head_address": address})
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(self.create(_news).outs)

@@ -2,13 +2,13 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
-from rayform.storage import StorageRequest, Store
+from rayform.launch.request import ProviderSettings
+from rayform.launch.storage import StorageRequest, Store
 
 
 class FolderStore(Store):
-    def __init__(self, request: StorageRequest, credentials: dict[str, Any]) -> None:
+    def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._folder = Path(request.name).expanduser()
 
     def ensure(self) -> str:
@@ -22,6 +22,3 @@ class FolderStore(Store):
         with contextlib.suppress(OSError):
             self._folder.rmdir()
         return not self.exists()
-
-
-open_store = FolderStore

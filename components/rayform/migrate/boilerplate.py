@@ -4,14 +4,11 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterable
-from typing import Any
 
-from rayform.migrate.ledger import Ledger
-from rayform.migrate.ray_file import Part
+from rayform.migrate.import_notes import ImportNotes
+from rayform.migrate.ray_file import Part, SpecKeys
 from rayform.migrate.shell import holds_credential, pip_arguments, simple_commands
 from rayform.spec.software import parse_requirement
-
-Settings = dict[str, Any]
 
 _DONE_BY_RAYFORM = {
     r"\(?(conda|source) (activate|init|deactivate)\b|echo .*conda.* >> ?\S*bashrc$": "the Python environment",
@@ -51,23 +48,23 @@ _USUAL_START_FLAGS = (
 
 
 class Commands:
-    def __init__(self, ledger: Ledger, in_project: Callable[[str], str | None]) -> None:
+    def __init__(self, notes: ImportNotes, in_project: Callable[[str], str | None]) -> None:
         """`in_project` gives the project's path for a path on a node, if a mount brings it."""
-        self._ledger, self._in_project = ledger, in_project
+        self._notes, self._in_project = notes, in_project
         self.python: str | None = None
 
-    def sort(self, parts: Iterable[Part]) -> Settings:
-        settings: Settings = {"pip": [], "requirements": [], "apt": [], "env": {}, "setup": []}
+    def sort(self, parts: Iterable[Part]) -> SpecKeys:
+        settings: SpecKeys = {"pip": [], "requirements": [], "apt": [], "env": {}, "setup": []}
         for part in parts:
             if holds_credential(part.text):
-                self._ledger.drop(part, "it holds a credential; revoke that, and use software.secrets")
+                self._notes.drop(part, "it holds a credential; revoke that, and use software.secrets")
                 continue
-            found: Settings = {"pip": [], "requirements": [], "apt": [], "env": {}, "setup": settings["setup"]}
+            found: SpecKeys = {"pip": [], "requirements": [], "apt": [], "env": {}, "setup": settings["setup"]}
             # Unquoted, the shell takes >= for a redirection; what was meant is a version.
             text = re.sub(r"(?<=\s)([\w.\[\]-]+>=[\w.]+)(?=\s|$)", r"'\1'", part.text)
-            notes = [self._lift(words, found) for words in simple_commands(text) or [["?"]]]
-            if all(notes):
-                self._ledger.remark(part, "; ".join(dict.fromkeys(filter(None, notes))))
+            lifted = [self._lift(words, found) for words in simple_commands(text) or [["?"]]]
+            if all(lifted):
+                self._notes.remark(part, "; ".join(dict.fromkeys(filter(None, lifted))))
                 for key in ("pip", "requirements", "apt"):
                     settings[key] += [each for each in found[key] if each not in settings[key]]
                 settings["env"] |= found["env"]
@@ -75,23 +72,23 @@ class Commands:
                 self._keep(part, settings)
         return settings
 
-    def _keep(self, part: Part, settings: Settings) -> None:
-        self._ledger.take(part)
+    def _keep(self, part: Part, settings: SpecKeys) -> None:
+        self._notes.take(part)
         text = re.sub(r"^\(?conda activate[^&;]*&&\s*", "", part.text.strip())
         if re.search(r"\bray\s+start\b", text):
-            self._ledger.remark(part, "left out: rayform starts Ray; put the rest of this item in setup or env")
+            self._notes.remark(part, "left out: rayform starts Ray; put the rest of this item in setup or env")
             return
         settings["setup"].append(text)
         if text != part.text.strip():
-            self._ledger.remark(part, "kept without `conda activate`: every command has the cluster's environment")
+            self._notes.remark(part, "kept without `conda activate`: every command has the cluster's environment")
         elif re.search(r"\b(conda|mamba) ", text):
-            self._ledger.remark(part, "kept, but the default images have no conda; use pip")
+            self._notes.remark(part, "kept, but the default images have no conda; use pip")
         elif re.search(r"\binstall\b.*\bray\b", text):
-            self._ledger.remark(part, "kept, but a node whose Ray is not the launcher's does not join")
+            self._notes.remark(part, "kept, but a node whose Ray is not the launcher's does not join")
         elif part.key[-2] not in ("setup_commands", "head_setup_commands", "worker_setup_commands"):
-            self._ledger.remark(part, "kept in setup, which runs once, where Ray will run and after the packages")
+            self._notes.remark(part, "kept in setup, which runs once, where Ray will run and after the packages")
 
-    def _lift(self, words: list[str], found: Settings) -> str | None:
+    def _lift(self, words: list[str], found: SpecKeys) -> str | None:
         """Adds what the command does to `found` and says so, or gives None if it is the user's own."""
         line = " ".join(words)
         if words[:2] == ["ray", "start"]:
@@ -128,7 +125,7 @@ class Commands:
             return "became env"
         return None
 
-    def _pip(self, arguments: list[str], found: Settings) -> str | None:
+    def _pip(self, arguments: list[str], found: SpecKeys) -> str | None:
         words = iter(re.sub(r" (>>?|2 >& 1).*", "", "\0".join(arguments).replace("\0>", " >")).split("\0"))
         notes = set()
         for word in words:

@@ -5,18 +5,18 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rayform.checks import checked_spec
-from rayform.migrate.boilerplate import Commands, Settings
-from rayform.migrate.ledger import Ledger
-from rayform.migrate.ray_file import NodeType, Part, RayFile, is_placeholder, is_ray_file, read_document
+from rayform.core.versions import DEFAULT_PYTHON, launcher_ray_version
+from rayform.migrate.boilerplate import Commands
+from rayform.migrate.clouds import CLOUDS, read_ray_file
+from rayform.migrate.import_notes import ImportNotes
+from rayform.migrate.ray_file import NodeTypeEntry, Part, RayFile, SpecKeys, is_placeholder, is_ray_file, read_document
 from rayform.migrate.rules_software import RAYS_IMAGE
 from rayform.migrate.shell import holds_credential
 from rayform.project import Project
-from rayform.render.commands import DEFAULT_PYTHON
-from rayform.render.config import launcher_ray_version
+from rayform.project.load import checked_spec
 from rayform.render.yaml_text import to_yaml
-from rayform.spec import Document, Problem, SpecError
-from rayform.targets import ray_file_module
+from rayform.spec import Document, Finding, SpecError
+from rayform.spec.load import Check
 
 _OWN_OPTIONS = ("--ulimit nofile", "--ulimit=nofile", "--gpus", "--runtime")
 _NOT_NEEDED = {
@@ -31,18 +31,18 @@ _NOT_NEEDED = {
 }
 
 
-def import_file(path: Path) -> tuple[str, list[str]]:
+def import_file(path: Path, target_check: Check) -> tuple[str, list[str]]:
     """The spec's text, and the remarks."""
     document = read_document(path)
     if not is_ray_file(document):
-        raise document.error([Problem((), "is not a Ray cluster file; it has no provider or node types")])
-    importer = _Importer(RayFile(document))
+        raise document.error([Finding((), "is not a Ray cluster file", "it has no provider or node types")])
+    importer = _Importer(read_ray_file(document))
     spec = _without_empty(importer.spec())
-    remarks = importer.ledger.remarks()
+    remarks = importer.notes.remarks()
     try:
-        checked_spec(Document(spec, "to do in the new spec"), Project(Path.cwd()))
+        checked_spec(Document(spec, "to do in the new spec"), Project(Path.cwd()), target_check)
     except SpecError as error:
-        remarks += map(str, error.problems)
+        remarks += map(str, error.findings)
     return to_yaml(spec, short_lists=True), remarks
 
 
@@ -59,40 +59,40 @@ def _name(text: str, fallback: str) -> str:
 
 class _Importer:
     def __init__(self, file: RayFile) -> None:
-        cloud = ray_file_module(file.cloud)
+        cloud = file.cloud
         if not cloud:
-            message = f"the provider {file.cloud or '(none)'} cannot be imported; only aws and gcp can"
-            raise file.document.error([Problem(("provider", "type"), message)])
+            cause = f"the provider {file.provider_type or '(none)'} cannot be imported"
+            raise file.document.error([Finding(("provider", "type"), cause, f"only {' and '.join(CLOUDS)} can")])
         if not file.head:
-            raise file.document.error([Problem(("head_node_type",), "names no node type; name the head's")])
-        self.file, self.head, self.cloud, self.ledger = file, file.head, cloud, Ledger(file)
+            raise file.document.error([Finding(("head_node_type",), "names no node type", "name the head's")])
+        self.file, self.head, self.cloud, self.notes = file, file.head, cloud, ImportNotes(file)
         self.mounts: dict[str, str] = {}
-        self.commands = Commands(self.ledger, self._in_project)
+        self.commands = Commands(self.notes, self._in_project)
 
-    def spec(self) -> Settings:
-        file, ledger, root = self.file, self.ledger, self.file.root
+    def spec(self) -> SpecKeys:
+        file, notes, root = self.file, self.notes, self.file.root
         for key in ("max_workers", "head_node_type"):
-            ledger.take(root[key])
-        ledger.take(file.provider["type"])
+            notes.take(root[key])
+        notes.take(file.provider["type"])
         for path, why in _NOT_NEEDED.items():
             part = root[path[0]] if len(path) == 1 else root[path[0]][path[1]]
             if part or path[0] == "provider":
-                ledger.drop(part, why)
+                notes.drop(part, why)
             else:
-                ledger.take(part)
+                notes.take(part)
         name = _name(root["cluster_name"].text, "ray")
-        if name != ledger.take(root["cluster_name"]):
-            ledger.remark(root["cluster_name"], f"became {name}")
-        section = self.cloud.section(file, ledger)
-        if (user := ledger.take(root["auth"]["ssh_user"])) not in (None, "ubuntu"):
+        if name != notes.take(root["cluster_name"]):
+            notes.remark(root["cluster_name"], f"became {name}")
+        section = self.cloud.section(file, notes)
+        if (user := notes.take(root["auth"]["ssh_user"])) not in (None, "ubuntu"):
             section["ssh_user"] = user
         files = self._files()
         software, head, workers = self._groups()
         idle = root["idle_timeout_minutes"]
-        minutes = float(ledger.take(idle)) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", idle.text) else 5
+        minutes = float(notes.take(idle)) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", idle.text) else 5
         return {
             "name": name,
-            file.cloud: section,
+            file.provider_type: section,
             "head": head,
             "workers": workers,
             "software": software,
@@ -100,7 +100,7 @@ class _Importer:
             "idle_timeout": _duration(minutes) if minutes != 5 else None,
         }
 
-    def _groups(self) -> tuple[Settings, Settings, Settings]:
+    def _groups(self) -> tuple[SpecKeys, SpecKeys, SpecKeys]:
         root = self.file.root
         # Ray launches workers of the head's type too, if it has a maximum.
         types = [each for each in self.file.node_types if not each.is_head or each.maximum]
@@ -117,7 +117,7 @@ class _Importer:
         software = self.commands.sort(item for name in shared for item in root[name].children())
         head_lists = ("initialization_commands", "setup_commands", "head_setup_commands", "head_start_ray_commands")
         head = self._group(self.head, True) | self.commands.sort(lists(*(root[name] for name in head_lists)))
-        workers: Settings = {}
+        workers: SpecKeys = {}
         for each in types:
             first, own = each.entry["initialization_commands"], each.entry["worker_setup_commands"]
             parts = [first if first.is_set else root["initialization_commands"]]
@@ -128,7 +128,7 @@ class _Importer:
                 lists(*parts, root["worker_start_ray_commands"])
             )
         if (total := sum(each["max"] for each in workers.values())) > self.file.max_workers:
-            self.ledger.remark(
+            self.notes.remark(
                 root["max_workers"], f"a spec has no cap on all groups together, so {total} workers can run"
             )
         if not any(each["max"] for each in workers.values()):
@@ -139,16 +139,16 @@ class _Importer:
         _hoist(software, [head, *workers.values()])
         return {"python": self.commands.python, **software}, head, workers
 
-    def _group(self, node_type: NodeType, as_head: bool) -> Settings:
-        ledger, entry = self.ledger, node_type.entry
-        group, machine = self.cloud.group(node_type, ledger)
+    def _group(self, node_type: NodeTypeEntry, as_head: bool) -> SpecKeys:
+        notes, entry = self.notes, node_type.entry
+        group, machine = self.cloud.group(node_type, notes)
         resources = {
-            part.name.upper() if part.name in ("cpu", "gpu") else part.name: ledger.take(part)
+            part.name.upper() if part.name in ("cpu", "gpu") else part.name: notes.take(part)
             for part in entry["resources"].children()
         }
         for part in entry["resources"].children():
             if part.name in ("cpu", "gpu"):
-                ledger.remark(part, f"became {part.name.upper()}")
+                notes.remark(part, f"became {part.name.upper()}")
         implied = {"CPU": machine.cpus, "GPU": machine.gpus} if machine else {}
         if as_head:
             runs_tasks = resources.get("CPU") != 0
@@ -156,20 +156,20 @@ class _Importer:
             implied = implied if runs_tasks else {"CPU": 0, "GPU": 0}
         else:
             if not entry.is_set:
-                ledger.take(self.file.root["min_workers"])
+                notes.take(self.file.root["min_workers"])
             most = min(node_type.maximum, self.file.max_workers)
             if most < node_type.maximum:
-                ledger.remark(entry["max_workers"], f"became {most}, the limit of the whole cluster")
+                notes.remark(entry["max_workers"], f"became {most}, the limit of the whole cluster")
             group |= {"min": node_type.minimum or None, "max": max(most, node_type.minimum)}
         for count in (entry["min_workers"], entry["max_workers"]):
             if count.is_whole_number:
-                ledger.take(count)
+                notes.take(count)
             else:
-                ledger.drop(count, "it is not a number; set it in the spec")
+                notes.drop(count, "it is not a number; set it in the spec")
         own = {name: amount for name, amount in resources.items() if implied.get(name) != amount}
-        return group | {"resources": own, "labels": ledger.take(entry["labels"])}
+        return group | {"resources": own, "labels": notes.take(entry["labels"])}
 
-    def _containers(self, software: Settings, head: dict[str, Settings], workers: dict[str, Settings]) -> None:
+    def _containers(self, software: SpecKeys, head: dict[str, SpecKeys], workers: dict[str, SpecKeys]) -> None:
         docker = self.file.docker
         software["run_options"] = self._run_options(docker["run_options"])
         for each in self.file.node_types:
@@ -178,13 +178,13 @@ class _Importer:
                     own = each.entry["docker"][f"{side}_run_options"]
                     group["run_options"] = self._run_options(own if own.is_set else docker[f"{side}_run_options"])
                     group["image"] = self._image(self.file.image_of(each))
-        self.ledger.take(docker["image"])
+        self.notes.take(docker["image"])
         software["image"] = next(iter(head.values()))["image"]
         for group in (*head.values(), *workers.values()):
             group["image"] = None if group["image"] == software["image"] else group["image"]
 
     def _image(self, part: Part) -> str | None:
-        image = self.ledger.take(part) and part.text
+        image = self.notes.take(part) and part.text
         if own := RAYS_IMAGE.fullmatch(image or ""):
             tag = own[2] or ""
             tagged = re.search(r"py3(1\d)", tag)
@@ -195,7 +195,7 @@ class _Importer:
             pinned = f"rayproject/{repository}:{launcher_ray_version()}-py{python}{platform[0] if platform else '-cpu'}"
             if pinned != image:
                 extras = "; add the libraries that ray-ml had to pip" if own[1] == "ray-ml" else ""
-                self.ledger.remark(part, f"became {pinned}, which holds the launcher's Ray{extras}")
+                self.notes.remark(part, f"became {pinned}, which holds the launcher's Ray{extras}")
             return pinned
         return image or None
 
@@ -203,36 +203,34 @@ class _Importer:
         kept = []
         for option in options.children():
             if option.text.startswith(_OWN_OPTIONS) or holds_credential(option.text):
-                self.ledger.drop(
-                    option, "it holds a credential" if holds_credential(option.text) else "rayform sets it"
-                )
+                self.notes.drop(option, "it holds a credential" if holds_credential(option.text) else "rayform sets it")
                 continue
-            kept.append(self.ledger.take(option) and option.text)
+            kept.append(self.notes.take(option) and option.text)
             if re.search(r"[$~]", option.text):
-                self.ledger.remark(option, "kept, but $ and ~ are not expanded in a spec")
+                self.notes.remark(option, "kept, but $ and ~ are not expanded in a spec")
         return kept
 
-    def _files(self) -> Settings:
-        root, ledger = self.file.root, self.ledger
+    def _files(self) -> SpecKeys:
+        root, notes = self.file.root, self.notes
         patterns = [
             each.text for each in root["rsync_exclude"].children() if not re.search(r"\.git(/\*\*)?$", each.text)
         ]
-        ledger.take(root["rsync_exclude"])
+        notes.take(root["rsync_exclude"])
         for each in root["rsync_filter"].children():
             if each.text == ".gitignore":
-                ledger.take(each)
+                notes.take(each)
             else:
-                ledger.drop(each, "only .gitignore is read; use exclude")
+                notes.drop(each, "only .gitignore is read; use exclude")
         honours_gitignore = ".gitignore" in [each.text for each in root["rsync_filter"].children()]
-        files: Settings = {}
+        files: SpecKeys = {}
         for mount in root["file_mounts"].children():
             place = re.sub(r"^/home/[^/]+(?=/.)", "~", mount.name).rstrip("/")
-            place, source = place if place.startswith(("/", "~")) else f"~/{place}", str(ledger.take(mount))
+            place, source = place if place.startswith(("/", "~")) else f"~/{place}", str(notes.take(mount))
             if source.startswith(("/", "~")) and not is_placeholder(source):
-                ledger.remark(mount, "a source must be in the project; copy it there, and fill in its path")
+                notes.remark(mount, "a source must be in the project; copy it there, and fill in its path")
                 source = f"<path of {posixpath.basename(source.rstrip('/'))} in the project>"
             elif not honours_gitignore:
-                ledger.remark(mount, "what .gitignore names is no longer sent; for that, set gitignore: false")
+                notes.remark(mount, "what .gitignore names is no longer sent; for that, set gitignore: false")
             self.mounts[place] = source
             files[place] = {"source": source, "exclude": patterns} if patterns else source
         return files
@@ -245,7 +243,7 @@ class _Importer:
         return None
 
 
-def _hoist(software: Settings, groups: list[Settings]) -> None:
+def _hoist(software: SpecKeys, groups: list[SpecKeys]) -> None:
     """What every group has goes under `software`."""
     for key in ("pip", "requirements", "apt", "env", "setup"):
         if all(group[key] == groups[0][key] for group in groups):

@@ -1,20 +1,23 @@
 """A Ray cluster file, read so that no shape of it can make a rule fail."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from rayform.spec import Document, Key, Problem, SpecError
+from rayform.core.machines import Machine
+from rayform.spec import Document, Finding, Key, SpecError
 from rayform.spec.yaml_file import MAX_BYTES, resolve_scalars
+
+if TYPE_CHECKING:
+    from rayform.migrate.import_notes import ImportNotes
 
 SETUP_LISTS = ("initialization_commands", "setup_commands", "head_setup_commands", "worker_setup_commands")
 START_LISTS = ("head_start_ray_commands", "worker_start_ray_commands")
 
 _RAY_KEYS = {"cluster_name", "provider", "available_node_types", "head_node", "worker_nodes", "head_node_type"}
-_DEFAULT_HEADS = {"aws": "ray.head.default", "gcp": "ray_head_default"}
 # Not Docker's {{.Id}} or {{json .}}, nor GitHub's ${{ }}.
 _JINJA = re.compile(
     rb"^[^#\n]*?(\{%[-\s]|(?<!\$)\{\{-?\s*(?!(json|range|end|index|println|if|else)\b)[A-Za-z_])", re.MULTILINE
@@ -48,7 +51,9 @@ def _refuse_template(path: Path) -> None:
         return
     if found := _JINJA.search(content):
         line = content.count(b"\n", 0, found.start()) + 1
-        raise SpecError([Problem((), "is a Jinja template, which Ray cannot read; render it first", f"{path}:{line}")])
+        raise SpecError(
+            [Finding((), "is a Jinja template, which Ray cannot read", "render it first", file=str(path), line=line)]
+        )
 
 
 def is_ray_file(document: Document) -> bool:
@@ -108,7 +113,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class NodeType:
+class NodeTypeEntry:
     name: str
     entry: Part
     config: Part
@@ -117,37 +122,52 @@ class NodeType:
     maximum: int
 
 
+SpecKeys: TypeAlias = dict[str, Any]
+"""Part of the imported spec, as it will be written. It may hold placeholders, so it has no model yet."""
+
+
+class Cloud(Protocol):
+    """What a module such as `migrate.aws` knows about its cloud's Ray files."""
+
+    DEFAULT_HEAD_TYPE: str
+    SDK_PACKAGE: str
+    RAY_DETECTS_RESOURCES: bool
+
+    def findings(self, file: "RayFile") -> Iterable[Finding]: ...
+
+    def section(self, file: "RayFile", notes: "ImportNotes") -> SpecKeys:
+        """Returns the target's section of the imported spec."""
+
+    def group(self, node_type: NodeTypeEntry, notes: "ImportNotes") -> tuple[SpecKeys, Machine | None]:
+        """Returns a node type's machine, disks and market as a group's keys, and the machine if it is known."""
+
+
 class RayFile:
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, provider_type: str, cloud: Cloud | None) -> None:
+        self.document, self.provider_type, self.cloud = document, provider_type, cloud
         self.root = Part((), resolve_scalars(document.data))
         self.provider, self.docker = self.root["provider"], self.root["docker"]
         # Ray's default.
         self.max_workers = self.root["max_workers"].number(2)
 
-    @cached_property
-    def cloud(self) -> str:
-        kind = self.provider["type"].text
-        return "gcp" if kind == "external" and "gcp" in self.provider["module"].text.lower() else kind
-
     @property
     def head_name(self) -> str:
-        return self.root["head_node_type"].text or _DEFAULT_HEADS.get(self.cloud, "")
+        return self.root["head_node_type"].text or (self.cloud.DEFAULT_HEAD_TYPE if self.cloud else "")
 
     @cached_property
-    def node_types(self) -> list[NodeType]:
+    def node_types(self) -> list[NodeTypeEntry]:
         root = self.root
         if not root["available_node_types"]:
             nothing = Part(("available_node_types",), None)
             old = [
-                NodeType("head", nothing, root["head_node"], True, 0, 0),
-                NodeType(
+                NodeTypeEntry("head", nothing, root["head_node"], True, 0, 0),
+                NodeTypeEntry(
                     "workers", nothing, root["worker_nodes"], False, root["min_workers"].number(0), self.max_workers
                 ),
             ]
             return [each for each in old if each.config]
         return [
-            NodeType(
+            NodeTypeEntry(
                 each.name,
                 each,
                 each["node_config"],
@@ -159,11 +179,11 @@ class RayFile:
         ]
 
     @property
-    def head(self) -> NodeType | None:
+    def head(self) -> NodeTypeEntry | None:
         return next((each for each in self.node_types if each.is_head), None)
 
     @property
-    def workers(self) -> list[NodeType]:
+    def workers(self) -> list[NodeTypeEntry]:
         return [each for each in self.node_types if not each.is_head]
 
     def commands(self, lists: tuple[str, ...] = SETUP_LISTS + START_LISTS) -> list[Part]:
@@ -173,7 +193,7 @@ class RayFile:
     def mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, each.text) for each in self.commands())
 
-    def image_of(self, node_type: NodeType) -> Part:
+    def image_of(self, node_type: NodeTypeEntry) -> Part:
         if node_type.is_head:
             return self.docker["head_image"] or self.docker["image"]
         return node_type.entry["docker"]["worker_image"] or self.docker["worker_image"] or self.docker["image"]

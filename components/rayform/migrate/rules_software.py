@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from rayform.migrate.findings import Finding, error, warning
+from rayform.core.versions import launcher_ray_version
 from rayform.migrate.ray_file import SETUP_LISTS, Part, RayFile, is_placeholder
 from rayform.migrate.shell import lasts_one_shell, pip_arguments, simple_commands
-from rayform.render.config import launcher_ray_version
+from rayform.spec.findings import Finding, error, warning
 
 RAYS_IMAGE = re.compile(r"(?:docker\.io/)?(?:rayproject|anyscale)/(ray(?:-\w+)?)(?::(.*))?")
 
 _OLD_FLAGS = ("--redis-port", "--redis-address", "--internal-config", "--webui-host", "--include-webui")
-_CLIENTS = {"aws": "boto3", "gcp": "google-api-python-client"}
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
@@ -84,9 +83,9 @@ def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
 
 
 def defaults(file: RayFile) -> Iterator[Finding]:
-    root, client = file.root, _CLIENTS.get(file.cloud)
-    if not client:
+    if not file.cloud:
         return
+    root, client = file.root, file.cloud.SDK_PACKAGE
     if not root["setup_commands"].is_set and file.provider["type"].text != "external":
         yield warning(
             ("setup_commands",),

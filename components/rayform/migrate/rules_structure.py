@@ -8,10 +8,9 @@ from pathlib import Path
 
 import jsonschema
 
-from rayform.migrate.findings import Finding, error, warning
 from rayform.migrate.ray_file import RayFile, is_placeholder
 from rayform.migrate.shell import holds_credential
-from rayform.spec.problems import did_you_mean
+from rayform.spec.findings import Finding, did_you_mean, error, warning
 
 _REMOVED_KEYS = ("initial_workers", "target_utilization_fraction", "autoscaling_mode", "worker_default_node_type")
 _SECRET_KEYS = re.compile(r"(aws|gcp)_credentials|secret_access_key|session_token|password")
@@ -31,13 +30,10 @@ def schema(file: RayFile) -> Iterator[Finding]:
         key, known = tuple(fault.absolute_path), dict(fault.schema).get("properties", {})
         if fault.validator == "additionalProperties":
             for name in sorted(set(fault.instance) - set(known)):
-                mend = (
-                    "remove it: Ray dropped it" if name in _REMOVED_KEYS else did_you_mean(name, known) or "remove it"
-                )
-                yield error((*key, name), "Ray refuses a file with a key that it does not know", mend)
+                fix = "remove it: Ray dropped it" if name in _REMOVED_KEYS else did_you_mean(name, known) or "remove it"
+                yield error((*key, name), "Ray refuses a file with a key that it does not know", fix)
         elif fault.validator == "required":
-            # On AWS, Ray fills in the resources itself.
-            if not (file.cloud == "aws" and "'resources'" in fault.message):
+            if not (file.cloud and file.cloud.RAY_DETECTS_RESOURCES and "'resources'" in fault.message):
                 yield error(key, f"Ray refuses the file: {fault.message}", "add it")
         elif not is_placeholder(fault.instance):
             yield error(key, "Ray refuses this value", f"it must have {fault.validator}: {fault.validator_value}")
@@ -54,7 +50,7 @@ def node_types(file: RayFile) -> Iterator[Finding]:
             yield error((name,), "Ray no longer reads this form", "use available_node_types, or run `rayform import`")
     if root["available_node_types"] and not file.head:
         yield error(("head_node_type",), "it names no node type, so Ray refuses the file", "name the head's type")
-    if not file.node_types and file.cloud in ("aws", "gcp"):
+    if not file.node_types and file.cloud:
         yield warning(("available_node_types",), "Ray's default machines and old images are used", "list your own")
     for each in file.node_types:
         for name in ("initialization_commands", "worker_setup_commands", "docker"):

@@ -3,14 +3,15 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from rayform.core.plan import Contents
+from rayform.core.versions import DEFAULT_PYTHON
+from rayform.node.messages import ClusterMetadata
 from rayform.project.files import FileSet
 from rayform.project.ray_extras import check_extras
-from rayform.project.requirements import conflict_with_ray, flatten
-from rayform.render.commands import DEFAULT_PYTHON
-from rayform.render.model import Contents
-from rayform.spec import ClusterSpec, Key, Problem, group_key
+from rayform.project.requirements import flatten, refuse_another_ray
+from rayform.spec import ClusterSpec, Finding, Key, group_key
+from rayform.spec.findings import finding_from
 from rayform.spec.software import Additions
 
 
@@ -24,41 +25,43 @@ class Project:
         folders = path.resolve().parents
         return cls(next((folder for folder in folders if (folder / "Pulumi.yaml").exists()), Path.cwd()))
 
-    def read(self, spec: ClusterSpec, ray_version: str) -> tuple[Contents, list[Problem]]:
-        problems: list[Problem] = []
+    def read(self, spec: ClusterSpec, ray_version: str) -> tuple[Contents, list[Finding]]:
+        findings: list[Finding] = []
         files, requirements = {}, {}
         for target, entry in spec.files.items():
             try:
                 files[target] = FileSet(self.root, **entry.model_dump()).digest()
             except ValueError as error:
-                problems.append(Problem(("files", target), str(error)))
+                findings.append(finding_from(("files", target), error))
 
         parts = {("software",): spec.software} | {group_key(name): group for name, group in spec.groups.items()}
         for key, part in parts.items():
             for index, line in enumerate(part.pip):
-                if conflict := conflict_with_ray(line, ray_version):
-                    problems.append(Problem((*key, "pip", index), conflict))
+                try:
+                    refuse_another_ray(line, ray_version)
+                except ValueError as error:
+                    findings.append(finding_from((*key, "pip", index), error))
             for index, path in enumerate(part.requirements):
                 try:
                     requirements[path] = flatten(self.root, path, ray_version)
                 except ValueError as error:
-                    problems.append(Problem((*key, "requirements", index), str(error)))
+                    findings.append(finding_from((*key, "requirements", index), error))
         for name, group in spec.groups.items():
             lines = _requirement_lines(("software",), spec.software, requirements)
             lines |= _requirement_lines(group_key(name), group, requirements)
-            problems += check_extras(lines, spec.software.python or DEFAULT_PYTHON)
-        return Contents(files, requirements), problems
+            findings += check_extras(lines, spec.software.python or DEFAULT_PYTHON)
+        return Contents(files, requirements), findings
 
-    def pack(self, metadata: dict[str, Any], folder: Path) -> None:
+    def pack(self, metadata: ClusterMetadata, folder: Path) -> None:
         """Writes what a rendered config's metadata lists into the folder that goes to the nodes."""
         for name in ("files", "requirements"):
             (folder / name).mkdir()
-        for entry in metadata["files"]:
-            file_set = FileSet(self.root, entry["source"], entry["exclude"], entry["gitignore"])
-            file_set.pack(folder / "files" / entry["archive"])
-        (folder / "files" / "index.json").write_text(json.dumps(metadata["files"]))
-        for path, name in metadata["requirements"].items():
-            for suffix, lines in flatten(self.root, path, metadata["ray"]).items():
+        for entry in metadata.files:
+            file_set = FileSet(self.root, entry.source, entry.exclude, entry.gitignore)
+            file_set.pack(folder / "files" / entry.archive)
+        (folder / "files" / "index.json").write_text(json.dumps([entry.model_dump() for entry in metadata.files]))
+        for path, name in metadata.requirements.items():
+            for suffix, lines in flatten(self.root, path, metadata.ray).items():
                 (folder / "requirements" / f"{name}.{suffix}").write_text("".join(f"{line}\n" for line in lines))
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from rayform.spec.findings import InvalidValueError
+
 # The head's autoscaler reads all of it again every few seconds.
 MAX_BYTES = 256 * 2**20
 MAX_FILES = 50_000
@@ -57,7 +59,7 @@ class FileSet:
         root = self.root.resolve()
         top = (root / self.source).resolve()
         if not top.exists():
-            raise ValueError(f"{self.source} does not exist in the project; create it, or correct the path")
+            raise InvalidValueError(f"{self.source} does not exist in the project", "create it, or correct the path")
         above = [folder for folder in reversed(top.parents) if folder.is_relative_to(root)]
         rules = tuple(rule for folder in above for rule in self._rules_in(folder))
         members, size = [], 0
@@ -68,13 +70,17 @@ class FileSet:
                 size += path.lstat().st_size
                 if size > MAX_BYTES or len(members) > MAX_FILES:
                     limit = f"{MAX_BYTES >> 20} MiB or {MAX_FILES} files"
-                    raise ValueError(f"{self.source} holds more than {limit}; exclude some, and put data in a bucket")
+                    raise InvalidValueError(
+                        f"{self.source} holds more than {limit}", "exclude some, and put data in a bucket"
+                    )
                 if not path.is_symlink() and not os.access(path, os.R_OK):
                     raise PermissionError(13, "Permission denied", str(path))
         except OSError as error:
             raise ValueError(f"{error.filename} cannot be read: {error.strerror}") from None
         if not members:
-            raise ValueError(f"{self.source} has no file that is not ignored; check exclude, or set gitignore: false")
+            raise InvalidValueError(
+                f"{self.source} has no file that is not ignored", "check exclude, or set gitignore: false"
+            )
         return members
 
     def _walk(self, folder: Path, top: Path, excluded: GitIgnoreSpec, rules: Rules) -> Iterator[Path]:

@@ -6,11 +6,11 @@ from importlib.metadata import requires
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from rayform.spec import Key, Problem
+from rayform.spec import Finding, Key
 from rayform.spec.software import parse_requirement
 
 
-def check_extras(lines: Mapping[Key, Sequence[str]], python: str) -> Iterator[Problem]:
+def check_extras(lines: Mapping[Key, Sequence[str]], python: str) -> Iterator[Finding]:
     """`lines` are all the requirements and constraints of one group's nodes, by the key that names them."""
     node = {"python_version": ".".join(python.split(".")[:2]), "sys_platform": "linux", "platform_system": "Linux"}
 
@@ -35,5 +35,5 @@ def check_extras(lines: Mapping[Key, Sequence[str]], python: str) -> Iterator[Pr
             same_package = canonicalize_name(own.name) == canonicalize_name(rays.name)
             if same_package and (own.specifier & rays.specifier).is_unsatisfiable():
                 cause = f"{own.name}{own.specifier} rules out ray[{extra}], which needs {rays.name}{rays.specifier}"
-                yield Problem(key, f"{cause}; change or drop the pin")
+                yield Finding(key, cause, "change or drop the pin")
                 break

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from rayform.spec.findings import InvalidValueError
 from rayform.spec.software import parse_requirement, refuse_stored_password
 
 MAX_BYTES = 4 * 2**20
@@ -15,13 +16,13 @@ _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[
 _OTHER_OPTION = re.compile(r"--(no-binary|only-binary|no-index|pre|trusted-host|prefer-binary)\b.*")
 
 
-def conflict_with_ray(line: str, ray_version: str) -> str | None:
+def refuse_another_ray(line: str, ray_version: str) -> None:
     requirement = parse_requirement(line)
     if not requirement or canonicalize_name(requirement.name) != "ray":
-        return None
-    if not requirement.url and requirement.specifier.contains(ray_version, prereleases=True):
-        return None
-    return f"{line} rules out Ray {ray_version}, which every node must share with the launcher; drop the pin"
+        return
+    if requirement.url or not requirement.specifier.contains(ray_version, prereleases=True):
+        cause = f"{line} rules out Ray {ray_version}, which every node must share with the launcher"
+        raise InvalidValueError(cause, "drop the pin")
 
 
 def flatten(root: Path, path: str, ray_version: str) -> dict[str, list[str]]:
@@ -40,8 +41,8 @@ def flatten(root: Path, path: str, ray_version: str) -> dict[str, list[str]]:
                 continue
             try:
                 _check(line, ray_version)
-            except ValueError as error:
-                raise ValueError(f"{name}:{number}: {error}") from None
+            except InvalidValueError as error:
+                raise InvalidValueError(f"{name}:{number}: {error.cause}", error.fix) from None
             flat[kind].append(line)
 
     include(path, "txt")
@@ -50,9 +51,8 @@ def flatten(root: Path, path: str, ray_version: str) -> dict[str, list[str]]:
 
 def _check(line: str, ray_version: str) -> None:
     refuse_stored_password(line)
-    is_option = _INDEX_OPTION.fullmatch(line) or _OTHER_OPTION.fullmatch(line)
-    if not is_option and (conflict := conflict_with_ray(line.split(" --")[0], ray_version)):
-        raise ValueError(conflict)
+    if not (_INDEX_OPTION.fullmatch(line) or _OTHER_OPTION.fullmatch(line)):
+        refuse_another_ray(line.split(" --")[0], ray_version)
 
 
 def _lines(root: Path, name: str) -> list[tuple[int, str]]:
@@ -64,7 +64,7 @@ def _lines(root: Path, name: str) -> list[tuple[int, str]]:
     except OSError as error:
         raise ValueError(f"{name} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise ValueError(f"{name} is not UTF-8 text; save it as UTF-8") from None
+        raise InvalidValueError(f"{name} is not UTF-8 text", "save it as UTF-8") from None
     lines, pending = [], ""
     for number, physical in enumerate([*text.splitlines(), ""], start=1):
         pending += re.sub(r"(^|\s)#.*", "", physical).rstrip()

@@ -1,25 +1,21 @@
 """The Ray cluster config."""
 
-from collections.abc import Mapping
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rayform.core.fingerprint import fingerprint, non_default_values
+from rayform.core.names import digest, workspace_path
+from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig
+from rayform.core.versions import launcher_ray_version
+from rayform.node.messages import PROTOCOL, ClusterMetadata, Fingerprint, GroupLimits, ShutdownTimes, SyncedFiles
+from rayform.node.paths import SENT_FOLDER
 from rayform.render import containers
-from rayform.render.changes import Fingerprint, fingerprint, written
-from rayform.render.commands import Commands
-from rayform.render.model import Contents, NodeType, TargetConfig
-from rayform.render.names import NODE_FOLDER, digest, workspace_path
+from rayform.render.node_commands import Commands
 from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import HEAD, ClusterSpec
 
-RayConfig = dict[str, Any]
-
-# Ray launches at most 10 nodes at a time; a lower speed makes it one by one.
+# A group may start this many nodes for each one that it has. With Ray's default, the first ones start one by one.
 _UPSCALING_SPEED = 10
-
-
-def launcher_ray_version() -> str:
-    return version("ray")
 
 
 def ray_config(
@@ -30,7 +26,7 @@ def ray_config(
     ray_version: str,
     fingerprint: Fingerprint,
 ) -> RayConfig:
-    """Every top-level key is written: Ray fills a missing one from defaults that install a nightly build."""
+    """Renders the config with every top-level key: Ray's defaults for missing ones install a nightly build."""
     commands = Commands(spec, cluster, target, contents, ray_version)
     node_types = {each.name: _node_type(spec, each, commands) for each in target.node_types}
     head = next(each for each in target.node_types if each.group == HEAD)
@@ -47,7 +43,7 @@ def ray_config(
         "head_node_type": HEAD,
         "available_node_types": node_types,
         # With a token of its own among the mounts, `ray up` never sends the user's.
-        "file_mounts": {"~/.ray/auth_token": f"{workspace}/auth_token", NODE_FOLDER: f"{workspace}/node"},
+        "file_mounts": {"~/.ray/auth_token": f"{workspace}/auth_token", SENT_FOLDER: f"{workspace}/node"},
         "cluster_synced_files": [],
         "file_mounts_sync_continuously": False,
         "rsync_exclude": [],
@@ -59,13 +55,13 @@ def ray_config(
         "worker_setup_commands": [],
         "head_start_ray_commands": commands.start(is_head=True),
         "worker_start_ray_commands": commands.start(is_head=False),
-        "metadata": {"rayform": _metadata(spec, target, contents, ray_version, fingerprint)},
+        "metadata": {"rayform": _metadata(spec, target, contents, ray_version, fingerprint).model_dump()},
     }
 
 
 def example_yaml(spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents) -> str:
-    """For a spec with no Outputs, and with no stack to hold its secrets."""
-    digests = fingerprint(written(spec), spec.target, contents, launcher_ray_version(), secrets={})
+    """Renders a spec that has no Outputs, with no stack to hold its secrets."""
+    digests = fingerprint(spec, non_default_values(spec), contents, launcher_ray_version(), secrets={})
     return config_to_yaml(ray_config(spec, cluster, target, contents, launcher_ray_version(), digests))
 
 
@@ -73,7 +69,7 @@ def _minutes(seconds: int) -> float:
     return seconds / 60 if seconds % 60 else seconds // 60
 
 
-def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> dict[str, Any]:
+def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> RayConfig:
     group = spec.groups[node_type.group]
     resources = node_type.machine.resources(group.object_store_gb) if node_type.machine else {"CPU": 1}
     rendered: dict[str, Any] = {"min_workers": 0, "max_workers": 0}
@@ -96,8 +92,8 @@ def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> di
     return rendered
 
 
-def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists add up, so that one more disk or security group does not take the cluster's own away."""
+def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> RayConfig:
+    """Merges in the user's node_config. Lists add up, so that one more disk does not take the cluster's own away."""
     merged = dict(own)
     for key, value in raw.items():
         if isinstance(value, dict) and isinstance(merged.get(key), dict):
@@ -109,32 +105,29 @@ def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> dict[s
     return merged
 
 
+def group_limits(spec: ClusterSpec, node_types: Sequence[NodeType] = ()) -> dict[str, GroupLimits]:
+    limits = {HEAD: GroupLimits(max=0)}
+    limits |= {name: GroupLimits(min=group.min, max=group.max) for name, group in sorted(spec.workers.items())}
+    for each in node_types:
+        limits[each.group].node_types.append(each.name)
+    return limits
+
+
 def _metadata(
     spec: ClusterSpec, target: TargetConfig, contents: Contents, ray_version: str, fingerprint: Fingerprint
-) -> dict[str, Any]:
-    """What the launcher and the head's supervisor read. Ray ignores it."""
-    groups: dict[str, Any] = {
-        name: {"node_types": [], "min": getattr(group, "min", 0), "max": getattr(group, "max", 0)}
-        for name, group in spec.groups.items()
-    }
-    for each in target.node_types:
-        groups[each.group]["node_types"].append(each.name)
+) -> ClusterMetadata:
     files = [
-        {
-            "target": place,
-            **entry.model_dump(mode="json"),
-            "archive": f"{digest(place)}.tar",
-            "digest": contents.files[place],
-        }
+        SyncedFiles(target=place, **entry.model_dump(), archive=f"{digest(place)}.tar", digest=contents.files[place])
         for place, entry in sorted(spec.files.items())
     ]
-    return {
-        "ray": ray_version,
-        "groups": groups,
-        "shutdown": spec.shutdown.model_dump(),
-        "monitoring": bool(spec.monitoring),
-        "files": files,
-        "requirements": dict(contents.requirements),
-        "tags": dict(target.tags),
-        "fingerprint": fingerprint.model_dump(),
-    }
+    return ClusterMetadata(
+        protocol=PROTOCOL,
+        groups=group_limits(spec, target.node_types),
+        fingerprint=fingerprint,
+        ray=ray_version,
+        shutdown=ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after),
+        monitoring=bool(spec.monitoring),
+        files=files,
+        requirements=dict(contents.requirements),
+        tags=dict(target.tags),
+    )

@@ -1,10 +1,9 @@
 """The `docker` blocks of the Ray config."""
 
 import shlex
-from typing import Any
 
-from rayform.render.commands import SCRATCH, quote
-from rayform.render.model import NodeType
+from rayform.core.plan import NodeType, RayConfig
+from rayform.render.node_commands import SCRATCH, quote
 from rayform.spec import ClusterSpec
 
 CONTAINER = "ray"
@@ -13,7 +12,7 @@ CONTAINER = "ray"
 _SHARED_MEMORY_HEADROOM = 1.25
 
 
-def cluster_block(spec: ClusterSpec, head: NodeType) -> dict[str, Any]:
+def cluster_block(spec: ClusterSpec, head: NodeType) -> RayConfig:
     image = spec.software_of(head.group).image
     if not image:
         return {}
@@ -30,7 +29,7 @@ def cluster_block(spec: ClusterSpec, head: NodeType) -> dict[str, Any]:
     }
 
 
-def worker_block(spec: ClusterSpec, node_type: NodeType) -> dict[str, Any]:
+def worker_block(spec: ClusterSpec, node_type: NodeType) -> RayConfig:
     image = spec.software_of(node_type.group).image
     return {"worker_image": image, "worker_run_options": _run_options(spec, node_type)} if image else {}
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from rayform.spec import ClusterSpec, Key, Problem, group_key
+from rayform.spec import ClusterSpec, Finding, Key, group_key
 
 _RAYS_OWN = re.compile(r"(?:(?:index\.)?docker\.io/)?rayproject/(ray|ray-ml|ray-llm)(?::([^@]+))?(@.+)?")
 _TAG = re.compile(r"(?P<ray>[^-]*)(?:-py3(?P<minor>\d+))?(?P<platform>.*)")
 
 
-def check_images(spec: ClusterSpec, ray_version: str, default_python: str) -> Iterator[Problem]:
+def check_images(spec: ClusterSpec, ray_version: str, default_python: str) -> Iterator[Finding]:
     named: dict[Key, str | None] = {("software", "image"): spec.software.image}
     named |= {group_key(name, "image"): group.image for name, group in spec.groups.items()}
     images = {key: image for key, image in named.items() if image}
@@ -37,11 +37,11 @@ def check_images(spec: ClusterSpec, ray_version: str, default_python: str) -> It
             cause = f"holds Python 3.{tag['minor']}, but the cluster uses {python}"
         else:
             continue
-        yield Problem(key, f"{cause}; use {suggestion(repository.replace('-ml', ''), tag['platform'])}")
+        yield Finding(key, cause, f"use {suggestion(repository.replace('-ml', ''), tag['platform'])}")
 
     if images and not all(spec.software_of(name).image for name in spec.groups):
         cause = "Ray runs all nodes in containers or none, and some groups have no image"
-        yield Problem(("software", "image"), f"{cause}; set one here, such as {suggestion()}")
+        yield Finding(("software", "image"), cause, f"set one here, such as {suggestion()}")
     for key, part in [(("software",), spec.software), *((group_key(n), g) for n, g in spec.groups.items())]:
         if part.run_options and not images:
-            yield Problem((*key, "run_options"), "has no effect without a container; set image, or remove it")
+            yield Finding((*key, "run_options"), "has no effect without a container", "set image, or remove it")

@@ -4,6 +4,8 @@ from typing import Any
 
 import yaml
 
+from rayform.core.plan import RayConfig
+
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
@@ -31,7 +33,7 @@ def to_yaml(data: Any, short_lists: bool = False) -> str:
     return yaml.dump(data, Dumper=_ShortDumper if short_lists else _Dumper, sort_keys=False, width=10_000)
 
 
-def config_to_yaml(config: dict[str, Any]) -> str:
+def config_to_yaml(config: RayConfig) -> str:
     header = (
         "# Rendered by rayform: change the spec, not this file.\n"
         "# `rayform config` writes it, with the files that it names under ~/.rayform.\n"

@@ -3,37 +3,21 @@
 import json
 import shlex
 from collections.abc import Iterator
+from dataclasses import asdict
 from importlib.resources import files
 
-from rayform.render.model import Contents
+from rayform.core.plan import Contents
+from rayform.node import entry_point
+from rayform.node.slurm.messages import JobSettings
 from rayform.slurm import engines
 from rayform.slurm.paths import for_shell
-from rayform.spec import ClusterSpec, Problem, SlurmSettings
+from rayform.spec import ClusterSpec, Finding, SlurmSettings
 
-_AGENT_FILES = {
-    "rayform.slurm": [
-        "job/agent.py",
-        "job/head_duties.py",
-        "job/layered_venv.py",
-        "job/node_facts.py",
-        "job/run_folder.py",
-    ],
-    "rayform.render": ["node/monitoring.py", "node/ray_state.py"],
-}
-_NOT_ON_SLURM = {
-    ("head",): "the job's first node is the head",
-    ("workers",): "use slurm.nodes",
-    ("buckets",): "remove it",
-    ("files",): "use the cluster's shared file system",
-    ("idle_timeout",): "the job keeps its nodes",
-    ("shutdown",): "use slurm.time",
-    ("software", "image"): "use slurm.container",
-    ("software", "run_options"): "use slurm.srun",
-    ("software", "python"): "the container or a module provides Python",
-    ("software", "apt"): "put the packages in the image",
-    ("software", "secrets"): "keep them in a file on the cluster",
-    ("software", "index"): "set PIP_EXTRA_INDEX_URL in software.env",
-}
+_SHARED_MODULES = (
+    *("__init__.py", "messages.py", "monitoring.py", "paths.py"),
+    *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/state.py"),
+)
+"""What a job needs of `node/`, beside `node/slurm`."""
 
 
 def settings(spec: ClusterSpec) -> SlurmSettings:
@@ -41,13 +25,10 @@ def settings(spec: ClusterSpec) -> SlurmSettings:
     return spec.slurm
 
 
-def check(spec: ClusterSpec) -> Iterator[Problem]:
-    for key, fix in _NOT_ON_SLURM.items():
-        if key[-1] in (spec.software if len(key) > 1 else spec).model_fields_set:
-            yield Problem(key, f"has no effect on Slurm; {fix}")
+def check(spec: ClusterSpec) -> Iterator[Finding]:
     for name in ("pip", "requirements"):
         if getattr(spec.software, name) and not settings(spec).venv:
-            yield Problem(("software", name), "needs a place to be installed; set slurm.venv")
+            yield Finding(("software", name), "needs a place to be installed", "set slurm.venv")
 
 
 def allocation_options(slurm: SlurmSettings, nodes: int | None = None) -> list[list[str]]:
@@ -73,7 +54,7 @@ def storage_path(spec: ClusterSpec, cluster: str) -> str | None:
 
 
 def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | None = None) -> str:
-    """One file with all that the job needs, so that the cluster needs no rayform."""
+    """Renders one file with all that the job needs, so that the cluster needs no rayform."""
     slurm, storage = settings(spec), storage_path(spec, cluster)
     named = [f"--job-name={job_name or cluster}"]
     directives = [named, *allocation_options(slurm), ["--output=%x-%j.log"], ["--no-requeue"]]
@@ -97,12 +78,12 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | 
         f"STEP_OPTIONS=({' '.join(step_options)})",
         f"WRAPPER=({' '.join(wrapper)})",
         "",
-        '(umask 077 && mkdir -p "$RUN")',
+        '(umask 077 && mkdir -p "$RUN"/rayform_node/{ray_adapter,slurm})',
         'echo "$ID" >"$RUN/id"',
         *_venv_lines(slurm),
         *_storage_lines(storage),
         *(_file(name, text) for name, text in _job_files(spec, contents, storage).items()),
-        (files("rayform.slurm") / "job/job.sh")
+        (files("rayform.slurm") / "scripts/job.sh")
         .read_text()
         .split("\n", 1)[1]
         .replace("# shellcheck disable=SC2154\n", ""),
@@ -136,22 +117,26 @@ def _storage_lines(storage: str | None) -> list[str]:
 def _job_files(spec: ClusterSpec, contents: Contents, storage: str | None) -> dict[str, str]:
     slurm, software = settings(spec), spec.software
     listed = [contents.requirement_lines[path] for path in software.requirements]
-    for_agent = {
-        "env": software.env,
-        "setup": software.setup,
-        "requirements": {
+    for_nodes = JobSettings(
+        env=software.env,
+        setup=list(software.setup),
+        requirements={
             "txt": [*software.pip, *(line for each in listed for line in each["txt"])],
             "constraints": [line for each in listed for line in each["constraints"]],
         },
-        "venv_setup": slurm.venv.setup if slurm.venv else [],
-        "monitoring": spec.monitoring is not False,
-        **slurm.model_dump(include={"interface", "ssh", "temp_folder"}),
-    }
-    job_files = {"settings.json": json.dumps(for_agent, indent=2)}
+        venv_setup=list(slurm.venv.setup) if slurm.venv else [],
+        monitoring=spec.monitoring is not False,
+        interface=slurm.interface,
+        temp_folder=slurm.temp_folder,
+        ssh=slurm.ssh,
+    )
+    job_files = {"settings.json": json.dumps(asdict(for_nodes), indent=2)}
     if slurm.container and slurm.container.engine == "cscs":
         job_files["environment.toml"] = engines.edf(slurm, storage)
-    for package, paths in _AGENT_FILES.items():
-        job_files |= {path.split("/")[1]: (files(package) / path).read_text().rstrip() for path in paths}
+    node = files("rayform.node")
+    job_files |= {f"{name}.py": (node / "entry_point.py").read_text().rstrip() for name in entry_point.ON_SLURM}
+    modules = [*_SHARED_MODULES, *sorted(f"slurm/{each.name}" for each in (node / "slurm").iterdir() if each.is_file())]
+    job_files |= {f"rayform_node/{path}": (node / path).read_text().rstrip() for path in modules}
     return job_files
 
 

@@ -1,28 +1,19 @@
 """The resources of a cluster on Slurm."""
 
-import json
-from collections.abc import Iterable
-from typing import Any
-
 import pulumi
 import pulumi_random
 
-from rayform.deployment import Context, Deployment
+from rayform.core.fingerprint import non_default_values, select
+from rayform.core.names import digest
+from rayform.infra.command import Steps
+from rayform.infra.context import Context, Deployment
+from rayform.infra.storage import Storage
 from rayform.launch.request import LAUNCH_VARIABLE
-from rayform.render.changes import written
-from rayform.render.names import digest
+from rayform.launch.storage import StorageRequest
 from rayform.slurm import config
-from rayform.slurm.launch import Job
-from rayform.spec import ClusterSpec, Problem
-from rayform.steps import Steps
-from rayform.storage import StorageRequest
-from rayform.storage_resource import Storage
-
-_NOT_PART_OF_THE_JOB = ("launch", "launch_timeout", "when_busy", "queue_timeout", "build_options")
-
-
-def check(spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Problem]:
-    return config.check(spec)
+from rayform.slurm.launch import Job, Started
+from rayform.slurm.storage import SharedFolderStore
+from rayform.spec.declarations import OnChange
 
 
 def deploy(context: Context) -> Deployment:
@@ -32,45 +23,54 @@ def deploy(context: Context) -> Deployment:
         f"{context.name}-job-name",
         prefix=f"{context.cluster}-",
         byte_length=2,
-        opts=context.options(ignore_changes=["prefix"]),
+        opts=pulumi.ResourceOptions(parent=context.parent, ignore_changes=["prefix"]),
     ).hex
     script = name.apply(lambda known: config.render(spec, context.cluster, context.contents, job_name=known))
     storage_url: pulumi.Input[str] | None = config.storage_path(spec, context.cluster)
     needs = []
     if spec.storage is True:
-        wanted = StorageRequest(target="slurm", place={"ssh": slurm.ssh}, name=str(storage_url))
-        storage = Storage(f"{context.name}-storage", wanted, {}, context.options())
+        wanted = StorageRequest(place={"ssh": slurm.ssh} if slurm.ssh else {}, name=str(storage_url))
+        storage = Storage(f"{context.name}-storage", SharedFolderStore, wanted, {}, context.options())
         needs, storage_url = [storage], storage.url
     teardown = steps.command(
         "teardown",
         # So that the job has ended before destroy looks at whether the storage is empty.
-        {"delete_before_replace": True, "depends_on": needs},
+        pulumi.ResourceOptions(delete_before_replace=True, depends_on=needs),
         delete="down",
         stdin=name.apply(lambda known: Job(name=known, ssh=slurm.ssh).model_dump_json()),
         triggers=[name, slurm.ssh or ""],
     )
-    ids: dict[str, Any] = {"batch_script": script, "job_name": name, "storage_url": storage_url}
+    ids: dict[str, object] = {"batch_script": script, "job_name": name, "storage_url": storage_url}
     if not spec.launch:
         return Deployment(ids=ids)
 
-    settings = digest([_job_part(written(spec)), _job_part(written(slurm)), dict(context.contents.requirements)])
-    waiting = {"queue_timeout": slurm.queue_timeout, "timeout": spec.launch_timeout, "when_busy": spec.when_busy}
-    job = pulumi.Output.all(name=name, script=script).apply(
-        lambda known: Job(**known, ssh=slurm.ssh, settings=settings, folder=slurm.folder, **waiting).model_dump_json()
+    waiting = Job(
+        name="",
+        ssh=slurm.ssh,
+        settings=_job_digest(context),
+        folder=slurm.folder,
+        queue_timeout=slurm.queue_timeout,
+        timeout=spec.launch_timeout,
+        when_busy=spec.when_busy,
     )
-    options = {"depends_on": [teardown], "additional_secret_outputs": ["stdout"]}
-    up = steps.command("up", options, create="up", stdin=job, environment={LAUNCH_VARIABLE: steps.look(job)})
+    job = pulumi.Output.all(name=name, script=script).apply(
+        lambda known: waiting.model_copy(update=known).model_dump_json()
+    )
+    options = pulumi.ResourceOptions(depends_on=[teardown], additional_secret_outputs=["stdout"])
+    up = steps.command("up", options, create="up", stdin=job, environment={LAUNCH_VARIABLE: steps.check_drift(job)})
+    started = up.stdout.apply(Started.model_validate_json)
+    public = pulumi.Output.unsecret(started)
 
-    def result(key: str) -> pulumi.Output[str]:
-        return up.stdout.apply(lambda text: str(json.loads(text)[key]))
-
-    # Only the job knows what the variables in the user's own path stand for.
-    keys = ["job_id", "head_node", *(["storage_url"] if spec.storage_url else [])]
-    ids |= {key: pulumi.Output.unsecret(result(key)) for key in keys}
-    address = pulumi.Output.unsecret(result("head_address"))
-    return Deployment(head_address=address, auth_token=pulumi.Output.secret(result("auth_token")), ids=ids)
+    ids |= {"job_id": public.apply(lambda it: it.job_id), "head_node": public.apply(lambda it: it.head_node)}
+    if spec.storage_url:
+        # Only the job knows what the variables in the user's own path stand for.
+        ids["storage_url"] = public.apply(lambda it: it.storage_url)
+    token: pulumi.Output[str] = pulumi.Output.secret(started.apply(lambda it: it.auth_token))
+    return Deployment(head_address=public.apply(lambda it: it.head_address), auth_token=token, ids=ids)
 
 
-def _job_part(section: dict[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in section.items() if key not in (*_NOT_PART_OF_THE_JOB, "slurm")}
-    return kept | ({"container": _job_part(kept["container"])} if "container" in kept else {})
+def _job_digest(context: Context) -> str:
+    """Covers every key whose change is not live, as nothing can be changed in a job that has been submitted."""
+    values = select(context.spec, non_default_values(context.spec), set(OnChange) - {OnChange.LIVE, OnChange.PER_KEY})
+    section = values.pop("slurm", {})
+    return digest([values, section, dict(context.contents.requirements)])

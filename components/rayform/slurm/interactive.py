@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from rayform.launch.errors import LaunchError
-from rayform.render.config import launcher_ray_version
-from rayform.render.model import Contents
+from rayform.core.errors import LaunchError
+from rayform.core.plan import Contents
+from rayform.core.versions import launcher_ray_version
 from rayform.slurm import config
 from rayform.slurm.paths import for_shell
 from rayform.spec import ClusterSpec
@@ -33,7 +33,7 @@ def build_image(spec: ClusterSpec, root: Path) -> int:
     dockerfile = root / container.dockerfile
     if not dockerfile.is_file():
         raise LaunchError(f"slurm.container.dockerfile: {dockerfile} does not exist")
-    build = (files("rayform.slurm") / "job/build-image.sh").read_text()
+    build = (files("rayform.slurm") / "scripts/build-image.sh").read_text()
     srun = _allocate(spec, "srun", f"{spec.name}-image", nodes=1) or ["srun", "--overlap", "--nodes=1", "--ntasks=1"]
     command = shlex.join([*srun, "bash", "-c", build, "build", container.engine, str(dockerfile)])
     options = [word for option in container.build_options for word in shlex.split(option)]

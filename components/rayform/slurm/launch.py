@@ -1,20 +1,29 @@
 """`python -m rayform.slurm.launch STEP`: submits, finds and cancels a stack's job, here or over ssh."""
 
-import json
 import os
 import shlex
 import subprocess
-import time
-import uuid
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from rayform.launch.errors import LaunchError
-from rayform.launch.look import Sighting
-from rayform.launch.progress import say
+from pydantic import BaseModel, TypeAdapter
+
+from rayform.core.errors import LaunchError
+from rayform.launch.busy_check import wait_or_refuse
+from rayform.launch.drift import DriftReport
+from rayform.launch.head_client import refuse_newer_protocol
+from rayform.launch.process import run_step
 from rayform.launch.request import LAUNCH_VARIABLE, Stored
-from rayform.launch.step import run_step
+from rayform.node.slurm.messages import JobReady
 from rayform.slurm.paths import for_shell
+
+
+class LiveJob(NamedTuple):
+    id: str
+    launch_id: str
+    settings: str
 
 
 class Job(Stored):
@@ -33,7 +42,7 @@ class Job(Stored):
 
     def call(self, function: str, *words: str) -> list[str]:
         """Runs a function of client.sh on the login node. `words` are shell text."""
-        client = (files("rayform.slurm") / "job/client.sh").read_text()
+        client = (files("rayform.slurm") / "scripts/client.sh").read_text()
         # In braces, so that all of it is read before a command could take standard input.
         program = f"{{\n{client}\nNAME={shlex.quote(self.name)}\n{function} {' '.join(words)}\n}} </dev/null\n"
         shell = (
@@ -47,57 +56,69 @@ class Job(Stored):
             raise LaunchError(f"`ssh {self.ssh}` failed; check your key and ssh config" if unreachable else "see above")
         return [line.removeprefix("RAYFORM ") for line in result.stdout.splitlines() if line.startswith("RAYFORM ")]
 
-    def find(self) -> tuple[str, str, str] | None:
-        """The live job's id, launch id and settings."""
+    def find(self) -> LiveJob | None:
         for line in self.call("find_job"):
             job_id, _, comment = line.partition(" ")
-            return job_id, *comment.partition(":")[::2]
+            return LiveJob(job_id, *comment.partition(":")[::2])
         return None
 
 
-def look(job: Job) -> str:
-    new_id = uuid.uuid4().hex[:16]
+class Started(BaseModel):
+    """The output of `up`."""
+
+    job_id: str
+    head_node: str
+    head_address: str
+    auth_token: str
+    storage_url: str | None = None
+
+
+def check_drift(job: Job) -> DriftReport:
     try:
         found = job.find()
     except LaunchError as error:
-        return Sighting(launch_id=new_id, news=f"could not see whether the job is running: {error}").model_dump_json()
+        return DriftReport(news=f"could not see whether the job is running: {error}")
     if not found:
-        return Sighting(launch_id=new_id, news=f"{job.name} is not in the queue; a job is submitted").model_dump_json()
-    changed = found[2] != job.settings
-    news = f"job {found[0]} is cancelled, and a new one waits in the queue" if changed else ""
-    return Sighting(launch_id=found[1], news=news, disruptive=changed).model_dump_json()
+        return DriftReport(news=f"{job.name} is not in the queue; a job is submitted")
+    changed = found.settings != job.settings
+    news = f"job {found.id} is cancelled, and a new one waits in the queue" if changed else ""
+    return DriftReport(launch_id=found.launch_id, news=news, disruptive=changed)
 
 
-def up(job: Job) -> str:
+def up(job: Job) -> Started:
     found = job.find()
-    if found and found[2] != job.settings:
-        _spare_work(job, found[0])
+    if found and found.settings != job.settings:
+        wait_or_refuse(partial(job.call, "work", found.id), job.when_busy, job.timeout, pause=10)
         job.call("cancel")
         found = None
     folder = for_shell(job.folder)
     comment = f"{os.environ[LAUNCH_VARIABLE]}:{job.settings}"
-    job_id = found[0] if found else job.call("submit", folder, comment, shlex.quote(job.script))[0]
-    ready, token = job.call("wait_for", job_id, folder, str(job.queue_timeout))
-    return json.dumps(json.loads(ready) | {"job_id": job_id, "auth_token": token})
+    job_id = found.id if found else job.call("submit", folder, comment, shlex.quote(job.script))[0]
+    text, token = job.call("wait_for", job_id, folder, str(job.queue_timeout))
+    ready = read_ready(text)
+    return Started(
+        job_id=job_id,
+        head_node=ready.head_node,
+        head_address=ready.head_address,
+        auth_token=token,
+        storage_url=ready.storage_url,
+    )
 
 
-def _spare_work(job: Job, job_id: str) -> None:
-    deadline = time.monotonic() + job.timeout
-    while job.when_busy != "interrupt" and (work := job.call("work", job_id)):
-        listed = "".join(f"\n  {line}" for line in work[:20])
-        if job.when_busy != "wait" or time.monotonic() > deadline:
-            raise LaunchError(
-                f"this update would kill running work:{listed}\nJob {job_id} was not touched. Try again when the"
-                " work has ended, or set `when_busy` to `wait` or `interrupt`."
-            )
-        say(f"Waiting for this work to end:{listed}")
-        time.sleep(10)
+def read_ready(text: str) -> JobReady:
+    refuse_newer_protocol(text)
+    return TypeAdapter(JobReady).validate_json(text)
 
 
-def down(job: Job) -> str:
-    job.call("cancel")
-    return ""
+def run(step: str, text: str) -> str | None:
+    """Stacks have the names of these steps in their state."""
+    job = Job.model_validate_json(text)
+    if step == "down":
+        job.call("cancel")
+        return None
+    steps: dict[str, Callable[[Job], BaseModel]] = {"drift": check_drift, "up": up}
+    return steps[step](job).model_dump_json()
 
 
 if __name__ == "__main__":
-    run_step(lambda step, text: {"look": look, "up": up, "down": down}[step](Job.model_validate_json(text)))
+    run_step(run)

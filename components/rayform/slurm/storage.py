@@ -1,15 +1,14 @@
 """A Slurm cluster's folder for results, which the launcher reaches through the login node."""
 
-from typing import Any
-
+from rayform.launch.request import ProviderSettings
+from rayform.launch.storage import StorageRequest, Store
 from rayform.slurm.launch import Job
 from rayform.slurm.paths import for_shell
-from rayform.storage import StorageRequest, Store
 
 
 class SharedFolderStore(Store):
-    def __init__(self, request: StorageRequest, credentials: dict[str, Any]) -> None:
-        self._login = Job(name="", ssh=request.place["ssh"])
+    def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
+        self._login = Job(name="", ssh=request.place.get("ssh"))
         self._folder = for_shell(request.name)
 
     def ensure(self) -> str:
@@ -20,6 +19,3 @@ class SharedFolderStore(Store):
 
     def remove_if_empty(self) -> bool:
         return not self._login.call("remove_empty_folder", self._folder)
-
-
-open_store = SharedFolderStore

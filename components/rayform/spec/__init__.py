@@ -2,9 +2,9 @@
 
 from rayform.spec.aws import AwsSettings
 from rayform.spec.cluster import HEAD, ClusterSpec, Group, Head, Spot, WorkerGroup, group_key
+from rayform.spec.findings import Finding, Key, SpecError
 from rayform.spec.gcp import GcpSettings
 from rayform.spec.load import Document, load_spec
-from rayform.spec.problems import Key, Problem, SpecError
 from rayform.spec.slurm import SlurmSettings
 from rayform.spec.storage import Buckets
 
@@ -14,11 +14,11 @@ __all__ = [
     "Buckets",
     "ClusterSpec",
     "Document",
+    "Finding",
     "GcpSettings",
     "Group",
     "Head",
     "Key",
-    "Problem",
     "SlurmSettings",
     "SpecError",
     "Spot",

@@ -1,25 +1,30 @@
 """The `aws` section."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from ipaddress import IPv4Network
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from rayform.spec.declarations import AWS, OnChange
+from rayform.spec.findings import Finding, InvalidValueError
 from rayform.spec.networks import Cidr, Revision, SshSource, SshUser
-from rayform.spec.problems import Problem
+from rayform.spec.storage import BUCKET_PATH
+from rayform.spec.target import DigestSlots, TargetSettings
 from rayform.spec.values import Many, MaybeOutput, Model, Text, matching
 
 
 def _vpc_range(text: str) -> str:
     if not 16 <= IPv4Network(text).prefixlen <= 24:
-        raise ValueError("must be between a /16 and a /24")
+        raise ValueError(f"must be between a /16 and a /24, not {text}")
     return text
 
 
 def _tag_key(key: str) -> str:
     if key == "Name" or key.lower().startswith(("ray-", "rayform-", "aws:")):
-        raise ValueError("is reserved: Ray finds its nodes by Name and ray-* tags, and AWS owns aws:*")
+        raise InvalidValueError(
+            "is reserved: Ray finds its nodes by Name and ray-* tags, and AWS owns aws:*", "rename it"
+        )
     return key
 
 
@@ -40,64 +45,78 @@ TagValue = Annotated[
 
 
 class AwsNetwork(Model):
-    cidr: Annotated[Cidr, AfterValidator(_vpc_range)] = "10.42.0.0/16"
+    cidr: Annotated[Cidr, AfterValidator(_vpc_range), OnChange.CLUSTER, AWS] = "10.42.0.0/16"
     """The new VPC's range, from /16 to /24."""
-    private: bool = False
+    private: Annotated[bool, OnChange.CLUSTER, AWS] = False
     """Private subnets behind one NAT gateway, which bills by the hour."""
-    vpc: MaybeOutput[VpcId] | None = None
+    vpc: Annotated[MaybeOutput[VpcId] | None, OnChange.LIVE, AWS] = None
     """Your own VPC. The subnets are checked against it."""
-    subnets: MaybeOutput[Many[MaybeOutput[SubnetId]]] | None = None
+    subnets: Annotated[MaybeOutput[Many[MaybeOutput[SubnetId]]] | None, OnChange.CLUSTER, AWS] = None
     """Your own subnets, which are left as they are."""
 
 
 class AwsIdentity(Model):
-    policies: Many[MaybeOutput[PolicyArn]] = ()
+    policies: Annotated[Many[MaybeOutput[PolicyArn]], OnChange.LIVE, AWS] = ()
     """Policy ARNs for both roles."""
-    head_policies: Many[MaybeOutput[PolicyArn]] = ()
+    head_policies: Annotated[Many[MaybeOutput[PolicyArn]], OnChange.LIVE, AWS] = ()
     """Policy ARNs for the head's role."""
-    worker_policies: Many[MaybeOutput[PolicyArn]] = ()
+    worker_policies: Annotated[Many[MaybeOutput[PolicyArn]], OnChange.LIVE, AWS] = ()
     """Policy ARNs for the workers' role."""
-    permissions_boundary: MaybeOutput[PolicyArn] | None = None
+    permissions_boundary: Annotated[MaybeOutput[PolicyArn] | None, OnChange.LIVE, AWS] = None
     """A boundary policy's ARN, for both roles."""
-    head_profile: MaybeOutput[Profile] | None = None
+    head_profile: Annotated[MaybeOutput[Profile] | None, OnChange.HEAD, AWS] = None
     """An existing instance profile's name or ARN. It gets no rights from rayform."""
-    worker_profile: MaybeOutput[Profile] | None = None
+    worker_profile: Annotated[MaybeOutput[Profile] | None, OnChange.WORKERS, AWS] = None
     """The same, for workers."""
 
 
-class AwsSettings(Model):
-    region: Region
+class AwsGroupKeys(Model):
+    ami: Annotated[MaybeOutput[AmiId] | None, OnChange.NODES, AWS] = None
+    """Your own AMI."""
+
+
+class AwsSettings(TargetSettings):
+    STORAGE_FORM = (f"s3://{BUCKET_PATH}", "a URL such as s3://my-bucket/results")
+    DIGEST_SLOTS = DigestSlots(location=("region", None, None, "zones"), identity=("profile", None))
+
+    region: Annotated[Region, OnChange.CLUSTER, AWS]
     """Such as `us-west-2`."""
-    zones: Many[Text] = ()
+    zones: Annotated[Many[Text], OnChange.CLUSTER, AWS] = ()
     """Where to make subnets. By default, each zone that offers one of the machines."""
-    network: AwsNetwork = AwsNetwork()
+    network: Annotated[AwsNetwork, OnChange.PER_KEY, AWS] = AwsNetwork()
     """The network."""
-    ssh_from: Many[SshSource] = ()
+    ssh_from: Annotated[Many[SshSource], OnChange.LIVE, AWS] = ()
     """Ranges that may use SSH. With none, SSH goes through SSM."""
-    ssh_user: SshUser = "ubuntu"
+    ssh_user: Annotated[SshUser, OnChange.NODES, AWS] = "ubuntu"
     """The machine image's user."""
-    identity: AwsIdentity = AwsIdentity()
+    identity: Annotated[AwsIdentity, OnChange.PER_KEY, AWS] = AwsIdentity()
     """What the nodes may do."""
-    image_revision: Revision = "1"
+    image_revision: Annotated[Revision, OnChange.NODES_ON_NEWEST_IMAGE, AWS] = "1"
     """Any change to it moves to the newest machine images."""
-    tags: dict[TagKey, TagValue] = {}
+    tags: Annotated[dict[TagKey, TagValue], OnChange.LIVE, AWS] = {}
     """Tags for all resources, instances and volumes."""
 
-    def problems(self) -> Iterator[Problem]:
+    @staticmethod
+    def has_fixed_image(group: Mapping[str, Any]) -> bool:
+        return "ami" in group
+
+    def findings(self) -> Iterator[Finding]:
         network, identity = self.network, self.identity
         for index, zone in enumerate(self.zones):
             if zone[:-1] != self.region or zone[-1] not in "abcdefgh":
-                yield Problem(("aws", "zones", index), f"{zone!r} is not a zone such as {self.region}a")
+                yield Finding(
+                    ("aws", "zones", index), f"{zone} is not in {self.region}", f"use a zone such as {self.region}a"
+                )
         if network.subnets is None:
             if network.vpc is not None:
-                yield Problem(("aws", "network", "vpc"), "needs subnets beside it; list the ones to use")
+                yield Finding(("aws", "network", "vpc"), "needs subnets beside it", "list the ones to use")
         elif network.subnets == ():
-            yield Problem(("aws", "network", "subnets"), "is empty; list at least one, or remove it")
+            yield Finding(("aws", "network", "subnets"), "is empty", "list at least one, or remove it")
         else:
             unused = [("network", key) for key in ("cidr", "private") if key in network.model_fields_set]
             for key in unused + ([("zones",)] if self.zones else []):
-                yield Problem(("aws", *key), "has no effect on your own subnets; remove it")
+                yield Finding(("aws", *key), "has no effect on your own subnets", "remove it")
         for role in ("head", "worker"):
             if getattr(identity, f"{role}_profile") is not None and getattr(identity, f"{role}_policies"):
-                message = f"an existing {role}_profile is never modified; attach these to its role yourself"
-                yield Problem(("aws", "identity", f"{role}_policies"), message)
+                cause = f"an existing {role}_profile is never modified"
+                yield Finding(("aws", "identity", f"{role}_policies"), cause, "attach these to its role yourself")

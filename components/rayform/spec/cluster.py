@@ -5,19 +5,32 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
 
-from rayform.spec.aws import AmiId, AwsSettings
-from rayform.spec.gcp import GcpSettings, Gpu, VmImage
-from rayform.spec.problems import Key, Problem
+from rayform.spec.aws import AwsGroupKeys, AwsSettings
+from rayform.spec.declarations import (
+    ALL,
+    AUTOSCALED,
+    AWS,
+    CLOUDS,
+    GCP,
+    LOCAL,
+    SLURM,
+    OnChange,
+    check_target_takes,
+    declaration,
+)
+from rayform.spec.findings import Finding, Key
+from rayform.spec.gcp import GcpGroupKeys, GcpSettings
+from rayform.spec.local import LocalSettings
 from rayform.spec.slurm import SlurmSettings
 from rayform.spec.software import Additions, Files, NodePath, Software
 from rayform.spec.storage import Buckets, check_storage, storage_setting
-from rayform.spec.values import Count, Many, MaybeOutput, Model, Price, Raw, Seconds, Text, matching
+from rayform.spec.target import TargetSettings
+from rayform.spec.values import Count, Many, Model, Price, Raw, Seconds, Text, matching
 
 HEAD = "head"
-TARGETS = ("aws", "gcp", "slurm", "local")
+TARGETS = ALL.names
 MAX_GROUPS = 150
 """The head's tags hold a digest of each, and EC2 allows 50 tags."""
-_ONE_TARGET_ONLY = {"ami": "aws", "gpu": "gcp", "local_ssds": "gcp", "vm_image": "gcp"}
 
 
 def _spot_shorthand(value: Any) -> Any:
@@ -26,7 +39,7 @@ def _spot_shorthand(value: Any) -> Any:
     try:
         return {} if TypeAdapter(bool).validate_python(value) else None
     except ValueError:
-        raise ValueError("must be true, false or a mapping such as {max_price: 1.0}") from None
+        raise ValueError(f"must be true, false or a mapping such as {{max_price: 1.0}}, not {value!r}") from None
 
 
 Name = Annotated[
@@ -43,100 +56,103 @@ LabelValue = Annotated[Text, matching(f"({_LABEL})?", f"a Ray label value: use {
 
 
 class Spot(Model):
-    max_price: Price | None = None
-    """The most to pay, in dollars an hour. AWS only."""
-    fallback: bool = False
+    max_price: Annotated[
+        Price | None, OnChange.NODES, AWS.elsewhere(gcp="GCP's spot prices take no bid, so remove it")
+    ] = None
+    """The most to pay, in dollars an hour."""
+    fallback: Annotated[bool, OnChange.NODES, CLOUDS] = False
     """Use on-demand machines when no spot machine can be had."""
 
 
-class Group(Additions):
-    machine: Many[Text] = ()
+class Group(GcpGroupKeys, AwsGroupKeys, Additions):
+    machine: Annotated[Many[Text], OnChange.NODES, AUTOSCALED] = ()
     """A machine type, or for workers a list, best first. Required on a cloud; `local` ignores it."""
-    spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand)] = None
+    spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand), OnChange.NODES, CLOUDS] = None
     """`true`, or a mapping."""
-    disk_gb: Annotated[Count, Field(ge=8, le=65536)] = 100
+    disk_gb: Annotated[Count, Field(ge=8, le=65536), OnChange.NODES, CLOUDS] = 100
     """The size of the root disk."""
-    ami: MaybeOutput[AmiId] | None = None
-    """Your own AMI. AWS only."""
-    vm_image: MaybeOutput[VmImage] | None = None
-    """Your own image or image family, as `projects/P/global/images/[family/]NAME`. GCP only."""
-    gpu: Gpu | None = None
-    """GPUs to attach, such as `T4` or a mapping. GCP only."""
-    local_ssds: Count = 0
-    """Local SSDs of 375 GB, for the scratch folder. GCP only."""
-    placement_group: bool = False
+    placement_group: Annotated[bool, OnChange.NODES, CLOUDS] = False
     """Put the group's nodes close together, in one zone."""
-    capacity_reservation: Text | None = None
+    capacity_reservation: Annotated[Text | None, OnChange.NODES, CLOUDS] = None
     """A reservation for the first machine type: its id on AWS, its name on GCP."""
-    object_store_gb: Annotated[Count, Field(ge=1)] | None = None
+    object_store_gb: Annotated[Annotated[Count, Field(ge=1)] | None, OnChange.NODES, AUTOSCALED] = None
     """The size of Ray's object store. By default Ray takes 30% of the memory."""
-    resources: dict[Text, Count] = {}
+    resources: Annotated[dict[Text, Count], OnChange.NODES, AUTOSCALED] = {}
     """Ray resources, over those that follow from the machine."""
-    labels: dict[LabelKey, LabelValue] = {}
+    labels: Annotated[dict[LabelKey, LabelValue], OnChange.NODES, AUTOSCALED] = {}
     """Ray node labels. Every node also has `rayform/group`."""
-    node_config: Raw = {}
+    node_config: Annotated[Raw, OnChange.NODES, CLOUDS] = {}
     """Raw settings for the cloud's API. Mappings merge with rayform's, and lists add to them."""
 
 
 class Head(Group):
-    run_tasks: bool = False
+    run_tasks: Annotated[bool, OnChange.NODES, AUTOSCALED] = False
     """Let tasks and actors use the head's CPUs and GPUs."""
-    allow_spot: bool = False
+    allow_spot: Annotated[bool, OnChange.LIVE, AUTOSCALED] = False
     """Accept that the cluster ends when a spot head is taken back."""
 
 
 class WorkerGroup(Group):
-    min: Count = 0
+    min: Annotated[Count, OnChange.LIVE, AUTOSCALED] = 0
     """Nodes that always run. `pulumi up` waits for them."""
-    max: Annotated[Count, Field(le=10_000)]
+    max: Annotated[Count, Field(le=10_000), OnChange.LIVE, AUTOSCALED]
     """The most nodes that the autoscaler starts."""
 
 
 class Shutdown(Model):
-    idle: Seconds | None = None
+    idle: Annotated[Seconds | None, OnChange.LIVE, AUTOSCALED] = None
     """End the cluster after this long with no job or actor."""
-    after: Seconds | None = None
+    after: Annotated[Seconds | None, OnChange.LIVE, AUTOSCALED] = None
     """End the cluster this long after it started, even if it is busy."""
 
 
-class LocalSettings(Model):
-    pass
-
-
 class ClusterSpec(Model):
-    name: Name
+    name: Annotated[Name, OnChange.CLUSTER, ALL]
     """The cluster is named from this, the stack and the project."""
-    aws: AwsSettings | None = None
+    aws: Annotated[AwsSettings | None, OnChange.PER_KEY, AWS] = None
     """Run on AWS. A spec has exactly one target."""
-    gcp: GcpSettings | None = None
+    gcp: Annotated[GcpSettings | None, OnChange.PER_KEY, GCP] = None
     """Run on GCP."""
-    slurm: SlurmSettings | None = None
+    slurm: Annotated[SlurmSettings | None, OnChange.PER_KEY, SLURM] = None
     """Run inside a Slurm job."""
-    local: LocalSettings | None = None
+    local: Annotated[LocalSettings | None, OnChange.PER_KEY, LOCAL] = None
     """`{}` runs the nodes as processes on this machine."""
-    head: Head = Head()
+    head: Annotated[
+        Head, OnChange.PER_KEY, AUTOSCALED.elsewhere(slurm="remove it, as the job's first node is the head")
+    ] = Head()
     """The head node."""
-    workers: Annotated[dict[Name, WorkerGroup], Field(max_length=MAX_GROUPS)] = {}
+    workers: Annotated[
+        dict[Name, WorkerGroup],
+        Field(max_length=MAX_GROUPS),
+        OnChange.PER_KEY,
+        AUTOSCALED.elsewhere(slurm="use slurm.nodes"),
+    ] = {}
     """Worker groups by name, at most 150."""
-    software: Software = Software()
+    software: Annotated[Software, OnChange.PER_KEY, ALL] = Software()
     """What all nodes get."""
-    buckets: Buckets = Buckets()
+    buckets: Annotated[Buckets, OnChange.LIVE, CLOUDS] = Buckets()
     """Rights on S3 or Cloud Storage."""
-    storage: Annotated[bool | str, PlainValidator(storage_setting, json_schema_input_type=bool | str)] = False
+    storage: Annotated[
+        bool | str, PlainValidator(storage_setting, json_schema_input_type=bool | str), OnChange.NODES, ALL
+    ] = False
     """A place for results and checkpoints: `true` makes one, or give a bucket's URL or a shared folder of your own."""
-    files: dict[NodePath, Files] = {}
+    files: Annotated[
+        dict[NodePath, Files], OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use the cluster's shared file system")
+    ] = {}
     """For each place on the nodes, a path in the project or a mapping."""
-    idle_timeout: Seconds = 5 * 60
+    idle_timeout: Annotated[
+        Seconds, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="remove it, as the job keeps its nodes")
+    ] = 5 * 60
     """Workers above `min` go after being idle for this long."""
-    shutdown: Shutdown = Shutdown()
+    shutdown: Annotated[Shutdown, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use slurm.time")] = Shutdown()
     """End the whole cluster, head included. Off by default, as it discards local data."""
-    monitoring: bool | None = None
+    monitoring: Annotated[bool | None, OnChange.HEAD, CLOUDS | SLURM] = None
     """Run Prometheus and Grafana on the head. By default, on Slurm only; never on `local`."""
-    launch: bool = True
+    launch: Annotated[bool, OnChange.LIVE, ALL] = True
     """With `false`, the stack stops at its outputs and you run `ray up`."""
-    launch_timeout: Seconds = 30 * 60
+    launch_timeout: Annotated[Seconds, OnChange.LIVE, ALL] = 30 * 60
     """How long `pulumi up` waits for the nodes, and for running work with `when_busy: wait`."""
-    when_busy: Literal["refuse", "wait", "interrupt"] = "refuse"
+    when_busy: Annotated[Literal["refuse", "wait", "interrupt"], OnChange.LIVE, ALL] = "refuse"
     """When an update would kill running work: `refuse`, `wait` or `interrupt`."""
 
     @model_validator(mode="before")
@@ -155,6 +171,12 @@ class ClusterSpec(Model):
         return self.targets[0]
 
     @property
+    def settings(self) -> TargetSettings:
+        """The target's section."""
+        settings: TargetSettings = getattr(self, self.target)
+        return settings
+
+    @property
     def groups(self) -> dict[str, Group]:
         """The head and then the workers by name, so that the order in a file changes nothing."""
         return {HEAD: self.head} | {name: self.workers[name] for name in sorted(self.workers) if name != HEAD}
@@ -170,33 +192,33 @@ class ClusterSpec(Model):
     def images(self, groups: Iterable[str]) -> list[str]:
         return sorted({image for group in groups if (image := self.software_of(group).image)})
 
-    def problems(self) -> Iterator[Problem]:
+    def findings(self) -> Iterator[Finding]:
         """Mistakes that span several keys."""
         if not self.targets:
-            yield Problem((), f"names no target; add one of {', '.join(TARGETS)}")
+            yield Finding((), "names no target", f"add one of {', '.join(TARGETS)}")
         for extra in self.targets[1:]:
-            yield Problem((extra,), f"a spec has one target, and {self.target} is set too; remove one")
+            yield Finding((extra,), f"a spec has one target, and {self.target} is set too", "remove one")
         if HEAD in self.workers:
-            yield Problem(("workers", HEAD), "this name belongs to the head; rename the group")
-        if not self.workers and not self.head.run_tasks and not self.slurm:
-            yield Problem(("workers",), "no node would run tasks; add a group, or set head.run_tasks: true")
+            yield Finding(("workers", HEAD), "this name belongs to the head", "rename the group")
+        has_groups = set(self.targets) <= set(declaration(ClusterSpec, "workers").targets.names)
+        if has_groups and not self.workers and not self.head.run_tasks:
+            yield Finding(("workers",), "no node would run tasks", "add a group, or set head.run_tasks: true")
         if self.head.spot and not self.head.allow_spot:
             cause = "the whole cluster and its jobs end when a spot head is taken back"
-            yield Problem((HEAD, "spot"), f"{cause}; remove it, or set head.allow_spot: true")
+            yield Finding((HEAD, "spot"), cause, "remove it, or set head.allow_spot: true")
         if len(self.head.machine) > 1 or (self.head.spot and self.head.spot.fallback):
             key = "machine" if len(self.head.machine) > 1 else "spot"
-            yield Problem((HEAD, key), "only workers have a fallback; give the head one choice")
+            yield Finding((HEAD, key), "only workers have a fallback", "give the head one choice")
         for name, group in self.workers.items():
             if group.min > group.max:
-                yield Problem(("workers", name, "min"), f"{group.min} is more than max ({group.max})")
-        for name, each in self.groups.items():
-            for key, target in _ONE_TARGET_ONLY.items():
-                if getattr(each, key) not in (None, 0) and self.targets and target not in self.targets:
-                    yield Problem(group_key(name, key), f"is for the {target} target only; remove it")
-        if len(self.targets) == 1 and self.storage_url:
-            yield from check_storage(self.storage_url, self.target)
-        for section in filter(None, [self.aws, self.gcp, self.slurm]):
-            yield from section.problems()
+                yield Finding(
+                    ("workers", name, "min"), f"{group.min} is more than max ({group.max})", "lower it, or raise max"
+                )
+        if len(self.targets) == 1:
+            yield from check_target_takes(self, self.target)
+            yield from check_storage(self.storage_url, *self.settings.STORAGE_FORM)
+        for target in self.targets:
+            yield from getattr(self, target).findings()
 
 
 def group_key(name: str, *rest: str | int) -> Key:

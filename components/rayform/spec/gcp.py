@@ -1,12 +1,15 @@
 """The `gcp` section, and the keys that only groups on GCP have."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, model_validator
 
+from rayform.spec.declarations import GCP, OnChange
+from rayform.spec.findings import Finding, InvalidValueError
 from rayform.spec.networks import Cidr, Revision, SshSource, SshUser
-from rayform.spec.problems import Problem
+from rayform.spec.storage import BUCKET_PATH
+from rayform.spec.target import DigestSlots, TargetSettings
 from rayform.spec.values import Count, Many, MaybeOutput, Model, Text, matching
 
 
@@ -16,7 +19,7 @@ def _relative(link: str) -> str:
 
 def _label_key(key: str) -> str:
     if key.startswith(("ray-", "rayform-")):
-        raise ValueError("is reserved: Ray finds its nodes by ray-* labels")
+        raise InvalidValueError("is reserved: Ray finds its nodes by ray-* labels", "rename it")
     return key
 
 
@@ -39,9 +42,9 @@ LabelValue = Annotated[Text, matching(r"[a-z0-9_-]{0,63}", f"a label value: use 
 
 
 class Gpu(Model):
-    type: Text
+    type: Annotated[Text, OnChange.NODES, GCP]
     """A model such as `T4`, or Google's name such as `nvidia-tesla-t4`."""
-    count: Annotated[Count, Field(ge=1)] = 1
+    count: Annotated[Count, Field(ge=1), OnChange.NODES, GCP] = 1
     """GPUs for each node."""
 
     @model_validator(mode="before")
@@ -51,58 +54,80 @@ class Gpu(Model):
 
 
 class GcpNetwork(Model):
-    cidr: Cidr = "10.42.0.0/16"
+    cidr: Annotated[Cidr, OnChange.CLUSTER, GCP] = "10.42.0.0/16"
     """The new subnet's range."""
-    private: bool = False
+    private: Annotated[bool, OnChange.CLUSTER, GCP] = False
     """No public addresses. A new network gets Cloud NAT."""
-    subnet: MaybeOutput[SubnetPath] | None = None
+    subnet: Annotated[MaybeOutput[SubnetPath] | None, OnChange.CLUSTER, GCP] = None
     """Your own subnet, as `projects/P/regions/R/subnetworks/NAME`, in a Shared VPC too."""
-    firewall: bool = True
+    firewall: Annotated[bool, OnChange.LIVE, GCP] = True
     """`false` if the owner of your subnet provides the firewall rules."""
 
 
 class GcpIdentity(Model):
-    roles: Many[MaybeOutput[Role]] = ()
+    roles: Annotated[Many[MaybeOutput[Role]], OnChange.LIVE, GCP] = ()
     """Project roles for both accounts."""
-    head_roles: Many[MaybeOutput[Role]] = ()
+    head_roles: Annotated[Many[MaybeOutput[Role]], OnChange.LIVE, GCP] = ()
     """Project roles for the head's account."""
-    worker_roles: Many[MaybeOutput[Role]] = ()
+    worker_roles: Annotated[Many[MaybeOutput[Role]], OnChange.LIVE, GCP] = ()
     """Project roles for the workers' account."""
-    head_account: MaybeOutput[Account] | None = None
+    head_account: Annotated[MaybeOutput[Account] | None, OnChange.HEAD, GCP] = None
     """An existing service account's address. It gets the usual grants."""
-    worker_account: MaybeOutput[Account] | None = None
+    worker_account: Annotated[MaybeOutput[Account] | None, OnChange.WORKERS, GCP] = None
     """The same, for workers."""
-    grant_images: bool = True
+    grant_images: Annotated[bool, OnChange.LIVE, GCP] = True
     """`false` if you cannot change the policy of the images' repository, or of another project's `vm_image`."""
 
 
-class GcpSettings(Model):
-    project: Annotated[Text, matching(r"([a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]", "a project id")]
+class GcpGroupKeys(Model):
+    vm_image: Annotated[MaybeOutput[VmImage] | None, OnChange.NODES, GCP] = None
+    """Your own image or image family, as `projects/P/global/images/[family/]NAME`."""
+    gpu: Annotated[Gpu | None, OnChange.NODES, GCP] = None
+    """GPUs to attach, such as `T4` or a mapping."""
+    local_ssds: Annotated[Count, OnChange.NODES, GCP] = 0
+    """Local SSDs of 375 GB, for the scratch folder."""
+
+
+class GcpSettings(TargetSettings):
+    STORAGE_FORM = (f"gs://{BUCKET_PATH}", "a URL such as gs://my-bucket/results")
+    DIGEST_SLOTS = DigestSlots(location=(None, "project", "zone", None), identity=(None, "account"))
+
+    project: Annotated[
+        Text, matching(r"([a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]", "a project id"), OnChange.CLUSTER, GCP
+    ]
     """The project's id."""
-    zone: Annotated[Text, matching(r"[a-z]+-[a-z]+\d+-[a-z]", "a zone such as us-east1-c")]
+    zone: Annotated[Text, matching(r"[a-z]+-[a-z]+\d+-[a-z]", "a zone such as us-east1-c"), OnChange.CLUSTER, GCP]
     """Such as `us-east1-c`. Ray uses one zone."""
-    network: GcpNetwork = GcpNetwork()
+    network: Annotated[GcpNetwork, OnChange.PER_KEY, GCP] = GcpNetwork()
     """The network."""
-    ssh_from: Many[SshSource] = ()
+    ssh_from: Annotated[Many[SshSource], OnChange.LIVE, GCP] = ()
     """Ranges that may use SSH. With none, SSH goes through IAP."""
-    ssh_user: SshUser = "ubuntu"
+    ssh_user: Annotated[SshUser, OnChange.NODES, GCP] = "ubuntu"
     """The machine image's user."""
-    identity: GcpIdentity = GcpIdentity()
+    identity: Annotated[GcpIdentity, OnChange.PER_KEY, GCP] = GcpIdentity()
     """What the nodes may do."""
-    image_revision: Revision = "1"
+    image_revision: Annotated[Revision, OnChange.NODES_ON_NEWEST_IMAGE, GCP] = "1"
     """Any change to it moves to the newest machine images."""
-    labels: dict[LabelKey, LabelValue] = {}
+    labels: Annotated[dict[LabelKey, LabelValue], OnChange.LIVE, GCP] = {}
     """Labels for instances and their disks."""
 
     @property
     def region(self) -> str:
         return self.zone.rpartition("-")[0]
 
-    def problems(self) -> Iterator[Problem]:
+    @staticmethod
+    def has_fixed_image(group: Mapping[str, Any]) -> bool:
+        return "vm_image" in group and "/family/" not in group["vm_image"]
+
+    def findings(self) -> Iterator[Finding]:
         network = self.network
         if network.subnet is None and not network.firewall:
-            yield Problem(("gcp", "network", "firewall"), "a new network needs its rules; remove this, or set subnet")
+            yield Finding(("gcp", "network", "firewall"), "a new network needs its rules", "remove this, or set subnet")
         if network.subnet is not None and "cidr" in network.model_fields_set:
-            yield Problem(("gcp", "network", "cidr"), "has no effect on your own subnet; remove it")
+            yield Finding(("gcp", "network", "cidr"), "has no effect on your own subnet", "remove it")
         if isinstance(network.subnet, str) and f"/regions/{self.region}/" not in network.subnet:
-            yield Problem(("gcp", "network", "subnet"), f"is not in {self.region}, the zone's region; change one")
+            yield Finding(
+                ("gcp", "network", "subnet"),
+                f"{network.subnet} is not in {self.region}, the zone's region",
+                "change one",
+            )

@@ -10,17 +10,17 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rayform.spec.cluster import MAX_GROUPS, ClusterSpec
-from rayform.spec.problems import Key, Problem, SpecError, did_you_mean
+from rayform.spec.findings import Finding, Key, SpecError, did_you_mean, finding_from
 from rayform.spec.yaml_file import read_yaml
 
-Check = Callable[[ClusterSpec], Iterable[Problem]]
+Check = Callable[[ClusterSpec], Iterable[Finding]]
 
+_LONGEST_QUOTE = 12
 _MESSAGES = {
-    "missing": "is required; add it",
     "model_type": "must be a mapping of keys to values",
     "dict_type": "must be a mapping of keys to values",
     "tuple_type": "must be a list",
-    "string_type": "must be text; put it in quotes if it holds a colon or a bracket",
+    "string_type": "must be text",
     "int_type": "must be a whole number",
     "int_parsing": "must be a whole number, with no unit",
     "int_from_float": "must be a whole number",
@@ -48,7 +48,7 @@ class Document:
 
     def overridden(self, overrides: Any, name: str) -> "Document":
         if not isinstance(overrides, Mapping):
-            raise SpecError([Problem((), _MESSAGES["dict_type"], name)])
+            raise SpecError([Finding((), _MESSAGES["dict_type"], file=name)])
         return replace(self, overrides=overrides, overrides_name=name)
 
     def for_stack(self, stack: str | None) -> "Document":
@@ -65,13 +65,15 @@ class Document:
         """Of the key, or of the nearest one above it that is written."""
         return self.lines[written] if (written := self._nearest_written(key)) else None
 
-    def error(self, problems: Iterable[Problem]) -> SpecError:
-        return SpecError(replace(problem, place=self._place(problem.key)) for problem in problems)
+    def error(self, findings: Iterable[Finding]) -> SpecError:
+        return SpecError(map(self.locate, findings))
 
     def _nearest_written(self, key: Key) -> Key:
         return next((key[:size] for size in range(len(key), 0, -1) if key[:size] in self.lines), ())
 
-    def _place(self, key: Key) -> str:
+    def locate(self, finding: Finding) -> Finding:
+        """Adds the file and the line in which the finding's key was written."""
+        key = finding.key
         written = self._nearest_written(key)
         value: Any = self.overrides
         for depth, part in enumerate(key, start=1):
@@ -79,22 +81,22 @@ class Document:
                 break
             value = value[part]
             if not isinstance(value, Mapping) or depth > len(written):
-                return self.overrides_name
-        return f"{self.name}:{self.lines[written]}" if written else self.name
+                return replace(finding, file=self.overrides_name)
+        return replace(finding, file=self.name, line=self.lines[written] if written else None)
 
 
 def load_spec(document: Document, check: Check = lambda _: ()) -> ClusterSpec:
     """Validates the document. `check` adds what only the target can know."""
     if isinstance(document.data, ClusterSpec):
-        spec, problems = document.data, list[Problem]()
+        spec, findings = document.data, list[Finding]()
     elif isinstance(document.data, Mapping):
-        spec, problems = _validate_what_is_sound(merge(_copy(document.data), document.overrides))
+        spec, findings = _validate_what_is_sound(merge(_copy(document.data), document.overrides))
     else:
-        raise document.error([Problem((), "is not a spec; it must be a mapping with name, a target and workers")])
-    found = [*spec.problems(), *(check(spec) if len(spec.targets) == 1 else ())]
-    problems += [new for new in found if not any(_related(new.key, old.key) for old in problems)]
-    if problems:
-        raise document.error(problems)
+        raise document.error([Finding((), "is not a spec", "it must be a mapping with name, a target and workers")])
+    found = [*spec.findings(), *(check(spec) if len(spec.targets) == 1 else ())]
+    findings += [new for new in found if not any(_related(new.key, old.key) for old in findings)]
+    if findings:
+        raise document.error(findings)
     return spec
 
 
@@ -118,17 +120,17 @@ def _copy(value: Any) -> Any:
     return [_copy(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _validate_what_is_sound(data: dict[str, Any]) -> tuple[ClusterSpec, list[Problem]]:
+def _validate_what_is_sound(data: dict[str, Any]) -> tuple[ClusterSpec, list[Finding]]:
     """Drops the keys that fail, so that the checks which need a whole spec still see the rest."""
-    problems: list[Problem] = []
+    findings: list[Finding] = []
     while True:
         try:
-            return ClusterSpec.model_validate(data), problems
+            return ClusterSpec.model_validate(data), findings
         except ValidationError as error:
-            found = [_problem(details) for details in error.errors()]
-        problems = problems or found
-        for problem in found:
-            _drop(data, problem.key)
+            found = [_finding(details) for details in error.errors()]
+        findings = findings or found
+        for finding in found:
+            _drop(data, finding.key)
         data["name"] = data.get("name") or "unnamed"
 
 
@@ -146,14 +148,21 @@ def _related(one: Key, other: Key) -> bool:
     return one[: len(other)] == other[: len(one)]
 
 
-def _problem(error: ErrorDetails) -> Problem:
+def _finding(error: ErrorDetails) -> Finding:
     key = tuple(part for part in error["loc"] if part != "[key]")
     if error["type"] == "extra_forbidden":
         known = _keys_at(key[:-1])
         hint = did_you_mean(str(key[-1]), known) or f"the keys here are: {', '.join(known) or 'none'}"
-        return Problem(key, f"unknown key; {hint}")
-    message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return Problem(key, _MESSAGES.get(error["type"], message))
+        return Finding(key, "unknown key", hint)
+    if error["type"] == "missing":
+        return Finding(key, "is required", "add it")
+    if isinstance(raised := error.get("ctx", {}).get("error"), ValueError):
+        return finding_from(key, raised)
+    cause, given = _MESSAGES.get(error["type"], error["msg"].replace("Input should", "must")), error["input"]
+    # Longer text, a list or a mapping could hold a credential.
+    if isinstance(given, bool | int | float) or (isinstance(given, str) and len(given) <= _LONGEST_QUOTE):
+        cause += f", not {given!r}"
+    return Finding(key, cause, "put it in quotes if it holds a colon or a bracket" * (error["type"] == "string_type"))
 
 
 def _keys_at(key: Key) -> list[str]:

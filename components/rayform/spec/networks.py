@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from rayform.spec.findings import InvalidValueError
 from rayform.spec.values import Text, matching
 
 
@@ -12,12 +13,12 @@ def _cidr(text: str) -> str:
     try:
         return str(IPv4Network(text))
     except ValueError as error:
-        raise ValueError(f"is not an IPv4 range such as 203.0.113.0/24 ({error})") from None
+        raise ValueError(f"{text!r} is not an IPv4 range such as 203.0.113.0/24 ({error})") from None
 
 
 def _ssh_source(text: str) -> str:
     if IPv4Network(text).prefixlen < 8:
-        raise ValueError("would open SSH to the internet; list your own ranges, or leave ssh_from out")
+        raise InvalidValueError(f"{text} would open SSH to the internet", "list your own ranges, or leave ssh_from out")
     return text
 
 

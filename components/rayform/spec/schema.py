@@ -5,19 +5,13 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from rayform.spec.cluster import ClusterSpec
-from rayform.spec.reference import descriptions
-from rayform.spec.values import Model
 
 _SCALARS = {"type": ["string", "number", "boolean", "null"]}
 
 
 class _AsTyped(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> dict[str, Any]:
-        result = super().model_schema(schema)
-        for model in schema["cls"].__mro__:
-            for name, text in descriptions(model).items() if issubclass(model, Model) else ():
-                result["properties"][name]["description"] = text
-        return result | {"type": ["object", *_SCALARS["type"]]}
+        return super().model_schema(schema) | {"type": ["object", *_SCALARS["type"]]}
 
     def str_schema(self, schema: Any) -> dict[str, Any]:
         return dict(_SCALARS)

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from rayform.spec.problems import Problem
+from rayform.spec.declarations import SLURM, OnChange
+from rayform.spec.findings import Finding, InvalidValueError
 from rayform.spec.software import ProjectPath
+from rayform.spec.target import TargetSettings
 from rayform.spec.values import Count, Many, Model, Seconds, Text, matching
 
 _OWNED_OPTIONS = {
@@ -39,7 +41,7 @@ def _option(text: str) -> str:
 
 def _not_owned(text: str) -> str:
     if (name := re.split(r"[= ]", text)[0]) in _OWNED_OPTIONS or (text[1:2] != "-" and text[:2] in _OWNED_OPTIONS):
-        raise ValueError(f"{name} is rayform's to set; use the key in slurm, or remove it")
+        raise InvalidValueError(f"{name} is rayform's to set", "use the key in slurm, or remove it")
     return text
 
 
@@ -53,28 +55,30 @@ Positive = Annotated[Count, Field(ge=1)]
 
 
 class Container(Model):
-    engine: Literal["cscs", "pyxis", "apptainer"]
+    engine: Annotated[Literal["cscs", "pyxis", "apptainer"], OnChange.NODES, SLURM]
     """`cscs` (the Container Engine), `pyxis` or `apptainer`."""
-    image: ClusterPath
+    image: Annotated[ClusterPath, OnChange.NODES, SLURM]
     """A file on the cluster, or a name that the engine can pull."""
-    mounts: Many[Mount] = ()
+    mounts: Annotated[Many[Mount], OnChange.NODES, SLURM] = ()
     """`SOURCE` or `SOURCE:TARGET`. The job's folder, the temp folder and the venv's folder are always mounted."""
-    workdir: AbsolutePath | None = None
+    workdir: Annotated[AbsolutePath | None, OnChange.NODES, SLURM] = None
     """Where commands start."""
-    annotations: dict[Text, Text] = {}
+    annotations: Annotated[dict[Text, Text], OnChange.NODES, SLURM] = {}
     """For the Container Engine's hooks."""
-    entrypoint: bool = False
+    entrypoint: Annotated[bool, OnChange.NODES, SLURM] = False
     """Run the image's entry point."""
-    dockerfile: ProjectPath | None = None
+    dockerfile: Annotated[ProjectPath | None, OnChange.NODES, SLURM] = None
     """What `rayform slurm build-image` builds."""
-    build_options: Many[Option] = ()
+    build_options: Annotated[Many[Option], OnChange.LIVE, SLURM] = ()
     """More options for `podman build`, such as `-v ~/a:/b`. Paths in them expand on the cluster."""
 
 
 class Venv(Model):
-    path: Annotated[AbsolutePath, matching(r"\S+", "a path without spaces, which Ray needs for its Python")]
+    path: Annotated[
+        AbsolutePath, matching(r"\S+", "a path without spaces, which Ray needs for its Python"), OnChange.NODES, SLURM
+    ]
     """On a shared file system. It is made if it is missing, and sees the container's packages."""
-    setup: Many[Text] = ()
+    setup: Annotated[Many[Text], OnChange.NODES, SLURM] = ()
     """Bash commands that run in it once, and again when they change."""
 
     @model_validator(mode="before")
@@ -83,44 +87,53 @@ class Venv(Model):
         return {"path": data} if isinstance(data, str) else data
 
 
-class SlurmSettings(Model):
-    nodes: Positive = 1
+class SlurmSettings(TargetSettings):
+    STORAGE_FORM = (
+        r"(/|~/|\$\{?\w)[^\0-\x1f,:]*",
+        "a shared folder such as ${SCRATCH}/results, with no comma or colon",
+    )
+
+    nodes: Annotated[Positive, OnChange.NODES, SLURM] = 1
     """The first is the head. All of them run tasks."""
-    time: Annotated[Seconds, BeforeValidator(_slurm_time)] = 3600
+    time: Annotated[Seconds, BeforeValidator(_slurm_time), OnChange.NODES, SLURM] = 3600
     """The job's time limit, as `2h` or as Slurm's `02:00:00`."""
-    partition: Word | None = None
+    partition: Annotated[Word | None, OnChange.NODES, SLURM] = None
     """By default, Slurm's own."""
-    account: Word | None = None
+    account: Annotated[Word | None, OnChange.NODES, SLURM] = None
     """By default, Slurm's own."""
-    qos: Word | None = None
+    qos: Annotated[Word | None, OnChange.NODES, SLURM] = None
     """By default, Slurm's own."""
-    cpus: Positive | None = None
+    cpus: Annotated[Positive | None, OnChange.NODES, SLURM] = None
     """For each node. By default the job takes whole nodes."""
-    gpus: Annotated[Text, matching(r"([\w.-]+:)?\d+", "a count, or TYPE:COUNT")] | None = None
+    gpus: Annotated[
+        Annotated[Text, matching(r"([\w.-]+:)?\d+", "a count, or TYPE:COUNT")] | None, OnChange.NODES, SLURM
+    ] = None
     """For each node: a count, or `TYPE:COUNT`."""
-    memory_gb: Positive | None = None
+    memory_gb: Annotated[Positive | None, OnChange.NODES, SLURM] = None
     """For each node."""
-    interface: Word | None = None
+    interface: Annotated[Word | None, OnChange.NODES, SLURM] = None
     """The network interface for Ray's traffic. By default, the one of the node's host name."""
-    modules: Many[Word] = ()
+    modules: Annotated[Many[Word], OnChange.NODES, SLURM] = ()
     """Environment modules to load."""
-    sbatch: Many[SlurmOption] = ()
+    sbatch: Annotated[Many[SlurmOption], OnChange.NODES, SLURM] = ()
     """More options for the allocation."""
-    srun: Many[SlurmOption] = ()
+    srun: Annotated[Many[SlurmOption], OnChange.NODES, SLURM] = ()
     """More options for each step."""
-    container: Container | None = None
+    container: Annotated[Container | None, OnChange.PER_KEY, SLURM] = None
     """By default, Ray comes from the `python3` on the job's PATH."""
-    venv: Venv | None = None
+    venv: Annotated[Venv | None, OnChange.NODES, SLURM] = None
     """A path or a mapping. `software.pip` and `requirements` are installed into it."""
-    folder: AbsolutePath = "~/.rayform/jobs"
+    folder: Annotated[AbsolutePath, OnChange.NODES, SLURM] = "~/.rayform/jobs"
     """Where each job keeps its token and logs. All nodes must see it."""
-    temp_folder: Annotated[Text, matching(r"/[\w./-]{1,14}", "a path of up to 15 characters")] = "/tmp"
+    temp_folder: Annotated[
+        Text, matching(r"/[\w./-]{1,14}", "a path of up to 15 characters"), OnChange.NODES, SLURM
+    ] = "/tmp"
     """On each node's own disk. It is short, as Ray's socket paths must fit in 107 bytes."""
-    ssh: Word | None = None
+    ssh: Annotated[Word | None, OnChange.CLUSTER, SLURM] = None
     """The login node, as your ssh config knows it. By default, `pulumi up` runs on it."""
-    queue_timeout: Seconds = 12 * 3600
+    queue_timeout: Annotated[Seconds, OnChange.LIVE, SLURM] = 12 * 3600
     """How long `pulumi up` waits for the job to start."""
 
-    def problems(self) -> Iterator[Problem]:
+    def findings(self) -> Iterator[Finding]:
         if self.container and self.container.annotations and self.container.engine != "cscs":
-            yield Problem(("slurm", "container", "annotations"), "is for the cscs engine only; remove it")
+            yield Finding(("slurm", "container", "annotations"), "is for the cscs engine only", "remove it")

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, model_validator
 
+from rayform.spec.declarations import ALL, AUTOSCALED, CLOUDS, SLURM, OnChange
+from rayform.spec.findings import InvalidValueError
 from rayform.spec.values import Many, Model, Text, matching
 
 _STORED_PASSWORD = re.compile(r"://(?!git@)(?![^/@\s]*\$\{\w+\}@)[^/@\s]+@")
@@ -15,7 +17,7 @@ _STORED_PASSWORD = re.compile(r"://(?!git@)(?![^/@\s]*\$\{\w+\}@)[^/@\s]+@")
 
 def refuse_stored_password(text: str) -> str:
     if _STORED_PASSWORD.search(text):
-        raise ValueError("has credentials in a URL, which would be stored in clear; use software.secrets")
+        raise InvalidValueError("has credentials in a URL, which would be stored in clear", "use software.secrets")
     return text
 
 
@@ -28,9 +30,9 @@ def parse_requirement(text: str) -> Requirement | None:
     except InvalidRequirement:
         requirement = None
     if not requirement or requirement.name.endswith((".whl", ".tar.gz")) or (requirement.url or "").startswith("file:"):
-        raise ValueError(
-            f"{text!r} is not a requirement such as tiktoken==0.12.0; for a local package, send it with files"
-            " and install it in setup"
+        raise InvalidValueError(
+            f"{text!r} is not a requirement such as tiktoken==0.12.0",
+            "for a local package, send it with files and install it in setup",
         )
     return requirement
 
@@ -42,15 +44,15 @@ def _requirement(text: str) -> str:
 
 def _variable(name: str) -> str:
     if name == "HOME" or name.startswith(("RAYFORM_", "RAY_AUTH_")):
-        raise ValueError("is set by rayform; choose another name")
+        raise InvalidValueError("is set by rayform", "choose another name")
     return name
 
 
 def _literal_values(env: dict[str, str]) -> dict[str, str]:
     for name, value in env.items():
         if re.search(rf"\$\{{?{name}\b", value):
-            mend = "list only your own folders, which go before the node's" if name == "PATH" else "write it in full"
-            raise ValueError(f"{name} holds ${name}, but values are not expanded; {mend}")
+            fix = "list only your own folders, which go before the node's" if name == "PATH" else "write it in full"
+            raise InvalidValueError(f"{name} holds ${name}, but values are not expanded", fix)
     return env
 
 
@@ -58,22 +60,24 @@ def _words(text: str) -> str:
     try:
         shlex.split(text)
     except ValueError:
-        raise ValueError("has a quote that is not closed") from None
+        raise InvalidValueError("has a quote that is not closed", "close it") from None
     return text
 
 
 def _project_path(text: str) -> str:
     if text.startswith(("/", "~")) or "\\" in text:
-        raise ValueError("would differ from machine to machine; write it relative to the project, with /")
+        raise InvalidValueError(
+            f"{text!r} would differ from machine to machine", "write it relative to the project, with /"
+        )
     return str(PurePosixPath(text))
 
 
 def _node_path(text: str) -> str:
     path = PurePosixPath(text)
     if path.parts[:1] not in (("~",), ("/",)) or len(path.parts) < 2 or ".." in path.parts:
-        raise ValueError("must be a place on the node such as ~/src or /opt/app")
+        raise ValueError(f"{text!r} is not a place on the node such as ~/src or /opt/app")
     if path.parts[0] == "~" and path.parts[1] in (".ray", ".rayform", ".rayform-node"):
-        raise ValueError("is where the cluster keeps its own files; choose another place")
+        raise InvalidValueError(f"~/{path.parts[1]} is where the cluster keeps its own files", "choose another place")
     return str(path)
 
 
@@ -92,19 +96,25 @@ Image = Annotated[
 class Additions(Model):
     """The keys that `software` has for all nodes and a group has for its own. The two add up."""
 
-    pip: Many[Annotated[Text, AfterValidator(_requirement)]] = ()
+    pip: Annotated[Many[Annotated[Text, AfterValidator(_requirement)]], OnChange.NODES, CLOUDS | SLURM] = ()
     """Python requirements."""
-    requirements: Many[ProjectPath] = ()
+    requirements: Annotated[Many[ProjectPath], OnChange.NODES, CLOUDS | SLURM] = ()
     """Requirements files in the project."""
-    apt: Many[Annotated[Text, matching(r"[a-z0-9][a-z0-9+.:-]+(=[\w.+:~*-]+)?", "an apt package")]] = ()
+    apt: Annotated[
+        Many[Annotated[Text, matching(r"[a-z0-9][a-z0-9+.:-]+(=[\w.+:~*-]+)?", "an apt package")]],
+        OnChange.NODES,
+        CLOUDS.elsewhere(slurm="put the packages in the image"),
+    ] = ()
     """Debian packages."""
-    env: Annotated[dict[Variable, Text], AfterValidator(_literal_values)] = {}
+    env: Annotated[dict[Variable, Text], AfterValidator(_literal_values), OnChange.NODES, ALL] = {}
     """Environment variables. Values are not expanded; `PATH` goes before the node's own."""
-    setup: Many[Text] = ()
+    setup: Annotated[Many[Text], OnChange.NODES, ALL] = ()
     """Bash commands that run once on each node, last, each in a shell of its own."""
-    image: Image | None = None
+    image: Annotated[Image | None, OnChange.NODES, CLOUDS.elsewhere(slurm="use slurm.container")] = None
     """A container image. A group's replaces the one in `software`."""
-    run_options: Many[Annotated[Text, AfterValidator(_words)]] = ()
+    run_options: Annotated[
+        Many[Annotated[Text, AfterValidator(_words)]], OnChange.NODES, CLOUDS.elsewhere(slurm="use slurm.srun")
+    ] = ()
     """Options for `docker run`. They are not expanded."""
 
     def plus(self, more: "Additions") -> "Additions":
@@ -117,20 +127,30 @@ class Additions(Model):
 
 
 class Software(Additions):
-    python: Annotated[Text, matching(r"3\.1[0-4](\.\d+)?", "a Python from 3.10 to 3.14")] | None = None
+    python: Annotated[
+        Annotated[Text, matching(r"3\.1[0-4](\.\d+)?", "a Python from 3.10 to 3.14")] | None,
+        OnChange.NODES,
+        CLOUDS.elsewhere(slurm="remove it, as the container or a module provides Python"),
+    ] = None
     """`3.12` or `3.12.4`. By default 3.11, or in containers the head image's."""
-    index: Annotated[Text, AfterValidator(refuse_stored_password), matching(r"https?://\S+", "a URL")] | None = None
+    index: Annotated[
+        Annotated[Text, AfterValidator(refuse_stored_password), matching(r"https?://\S+", "a URL")] | None,
+        OnChange.NODES,
+        CLOUDS.elsewhere(slurm="set PIP_EXTRA_INDEX_URL in software.env"),
+    ] = None
     """A private package index, searched before the public one."""
-    secrets: Many[Variable] = ()
+    secrets: Annotated[
+        Many[Variable], OnChange.NODES, AUTOSCALED.elsewhere(slurm="keep them in a file on the cluster")
+    ] = ()
     """Variables whose values are the stack's secrets `rayform:NAME`."""
 
 
 class Files(Model):
-    source: ProjectPath
+    source: Annotated[ProjectPath, OnChange.LIVE, AUTOSCALED]
     """A file or folder in the project."""
-    exclude: Many[Text] = ()
+    exclude: Annotated[Many[Text], OnChange.LIVE, AUTOSCALED] = ()
     """Patterns to leave out, written as in `.gitignore`."""
-    gitignore: bool = True
+    gitignore: Annotated[bool, OnChange.LIVE, AUTOSCALED] = True
     """Leave out what the project's `.gitignore` files name."""
 
     @model_validator(mode="before")

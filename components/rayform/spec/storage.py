@@ -6,17 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from rayform.spec.problems import Problem
+from rayform.spec.declarations import CLOUDS, OnChange
+from rayform.spec.findings import Finding
 from rayform.spec.values import Many, MaybeOutput, Model, Text, matching
 from rayform.spec.yaml_file import resolve_scalars
 
-_BUCKET_PATH = r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[^\0-\x1f]+)?"
-_STORAGE_FORMS = {
-    "aws": (f"s3://{_BUCKET_PATH}", "a URL such as s3://my-bucket/results"),
-    "gcp": (f"gs://{_BUCKET_PATH}", "a URL such as gs://my-bucket/results"),
-    "slurm": (r"(/|~/|\$\{?\w)[^\0-\x1f,:]*", "a shared folder such as ${SCRATCH}/results, with no comma or colon"),
-    "local": (r"(/|~/)[^\0-\x1f]+", "a folder such as ~/results"),
-}
+BUCKET_PATH = r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[^\0-\x1f]+)?"
 
 
 def normal_bucket_path(text: str) -> str:
@@ -25,14 +20,14 @@ def normal_bucket_path(text: str) -> str:
 
 
 BucketPath = Annotated[
-    Text, AfterValidator(normal_bucket_path), matching(_BUCKET_PATH, "a bucket name with an optional /prefix")
+    Text, AfterValidator(normal_bucket_path), matching(BUCKET_PATH, "a bucket name with an optional /prefix")
 ]
 
 
 class Buckets(Model):
-    read: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
+    read: Annotated[MaybeOutput[Many[MaybeOutput[BucketPath]]], OnChange.LIVE, CLOUDS] = ()
     """Buckets that all nodes may read, each with an optional `/prefix`."""
-    write: MaybeOutput[Many[MaybeOutput[BucketPath]]] = ()
+    write: Annotated[MaybeOutput[Many[MaybeOutput[BucketPath]]], OnChange.LIVE, CLOUDS] = ()
     """Buckets that all nodes may read and write, each with an optional `/prefix`."""
 
 
@@ -43,11 +38,10 @@ def storage_setting(value: Any) -> bool | str:
     if isinstance(value, bool):
         return value
     if not isinstance(value, str) or not value.strip("/"):
-        raise ValueError("must be true, false, a bucket's URL or a folder")
+        raise ValueError(f"must be true, false, a bucket's URL or a folder, not {value!r}")
     return value.removesuffix("/*").rstrip("/")
 
 
-def check_storage(url: str, target: str) -> Iterator[Problem]:
-    pattern, expected = _STORAGE_FORMS[target]
-    if not re.fullmatch(pattern, url, re.ASCII):
-        yield Problem(("storage",), f"{url!r} is not {expected}; write that, or true to have one made")
+def check_storage(url: str | None, pattern: str, expected: str) -> Iterator[Finding]:
+    if url and not re.fullmatch(pattern, url, re.ASCII):
+        yield Finding(("storage",), f"{url!r} is not {expected}", "write that, or true to have one made")

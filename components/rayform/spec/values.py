@@ -15,13 +15,14 @@ from pydantic import (
     model_validator,
 )
 
+from rayform.spec.findings import InvalidValueError
 from rayform.spec.yaml_file import resolve_scalars
 
 T = TypeVar("T")
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -45,21 +46,21 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 def _text(value: Any) -> Any:
     # A spec file keeps scalars as typed. Stack config does not: by now 3.10 would be 3.1.
     if isinstance(value, bool | float):
-        raise ValueError(f"was read as {value!r}, which may not be what was typed; put it in quotes")
+        raise InvalidValueError(f"was read as {value!r}, which may not be what was typed", "put it in quotes")
     if isinstance(value, str) and "\0" in value:
-        raise ValueError("holds a NUL character; remove it")
+        raise InvalidValueError("holds a NUL character", "remove it")
     return str(value) if isinstance(value, int) else value
 
 
 def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("must be a number")
+        raise ValueError(f"must be a number, not {str(value).lower()}")
     return value
 
 
 def _seconds(value: Any) -> int:
     if not isinstance(value, str) or not re.fullmatch(r"([0-9]+[dhms] ?)+", value):
-        raise ValueError("must be a time with its unit, such as 90s, 5m or 1h30m")
+        raise ValueError(f"must be a time with its unit, such as 90s, 5m or 1h30m, not {value!r}")
     units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
     return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)(\w)", value))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from rayform.spec.problems import Key, Problem, SpecError
+from rayform.spec.findings import Finding, Key, SpecError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -38,8 +38,8 @@ def resolve_scalars(value: Any) -> Any:
 def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     """The file's data, and the line of every key in it."""
 
-    def refusal(message: str, line: int | None = None) -> SpecError:
-        return SpecError([Problem((), message, f"{path}:{line}" if line else str(path))])
+    def refusal(cause: str, fix: str = "", line: int | None = None) -> SpecError:
+        return SpecError([Finding((), cause, fix, file=str(path), line=line)])
 
     try:
         with path.open("rb") as file:
@@ -52,16 +52,16 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        if "\N{NO-BREAK SPACE}".encode() in content:
-            cause += "; the file has no-break spaces, which YAML does not read as spaces"
-        raise refusal(f"is not valid YAML: {cause}", line) from None
+        has_odd_spaces = "\N{NO-BREAK SPACE}".encode() in content
+        fix = "replace the file's no-break spaces, which YAML does not read as spaces" if has_odd_spaces else ""
+        raise refusal(f"is not valid YAML: {cause}", fix, line) from None
     except yaml.reader.ReaderError as error:
-        raise refusal(f"is not UTF-8 text (at byte {error.position}); save it as UTF-8") from None
+        raise refusal(f"is not UTF-8 text (at byte {error.position})", "save it as UTF-8") from None
 
     builder = _Builder(path)
     data = builder.build(root, ()) if root else None
-    if builder.problems:
-        raise SpecError(builder.problems)
+    if builder.findings:
+        raise SpecError(builder.findings)
     return data, builder.lines
 
 
@@ -81,17 +81,17 @@ class _Builder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines: dict[Key, int] = {}
-        self.problems: list[Problem] = []
+        self.findings: list[Finding] = []
         self._values = 0
 
     def build(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
         self._values += 1
         if depth > MAX_DEPTH:
-            raise SpecError([self._problem(node, key[:2], _TOO_DEEP)])
+            raise SpecError([self._finding(node, key[:2], _TOO_DEEP)])
         if self._values > MAX_VALUES:
-            raise SpecError([self._problem(node, (), f"expands to more than {MAX_VALUES} values")])
+            raise SpecError([self._finding(node, (), f"expands to more than {MAX_VALUES} values")])
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
-            self.problems.append(self._problem(node, key, f"{node.tag} is read as a YAML tag; quote it"))
+            self.findings.append(self._finding(node, key, f"{node.tag} is read as a YAML tag", "quote it"))
         self.lines.setdefault(key, node.start_mark.line + 1)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key, depth + 1)
@@ -108,11 +108,11 @@ class _Builder:
             if name.tag == _MERGE:
                 merges += value.value if isinstance(value, yaml.SequenceNode) else [value]
             elif not isinstance(name, yaml.ScalarNode):
-                self.problems.append(self._problem(name, key, "has a key that is not text; quote the value"))
+                self.findings.append(self._finding(name, key, "has a key that is not text", "quote the value"))
             elif name.value in own:
                 first = self.lines[(*key, name.value)]
-                message = f"is already set on line {first}; keep one"
-                self.problems.append(self._problem(name, (*key, name.value), message))
+                cause = f"is already set on line {first}"
+                self.findings.append(self._finding(name, (*key, name.value), cause, "keep one"))
             else:
                 self.lines.setdefault((*key, name.value), name.start_mark.line + 1)
                 own[name.value] = self.build(value, (*key, name.value), depth)
@@ -121,8 +121,8 @@ class _Builder:
             if isinstance(inherited, dict):
                 own = inherited | own
             else:
-                self.problems.append(self._problem(source, key, "<< takes a mapping or a list of mappings"))
+                self.findings.append(self._finding(source, key, "<< takes a mapping or a list of mappings"))
         return own
 
-    def _problem(self, node: yaml.Node, key: Key, message: str) -> Problem:
-        return Problem(key, message, f"{self.path}:{node.start_mark.line + 1}")
+    def _finding(self, node: yaml.Node, key: Key, cause: str, fix: str = "") -> Finding:
+        return Finding(key, cause, fix, file=str(self.path), line=node.start_mark.line + 1)

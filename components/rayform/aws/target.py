@@ -1,0 +1,51 @@
+"""The AWS target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from rayform.aws import config
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.client.head import HeadConnection
+    from rayform.client.state import SavedCluster
+    from rayform.infra.context import Context, Deployment
+    from rayform.launch.fleet import Fleet
+    from rayform.launch.request import ClusterRef, ProviderSettings, Secrets
+    from rayform.spec import ClusterSpec, Finding
+
+
+class AwsTarget:
+    check = staticmethod(config.check)
+    render = staticmethod(config.render)
+
+    def check_live(self, spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Finding]:
+        from rayform.aws.lookups import check_live, region_of
+
+        return check_live(spec, region_of(config.settings(spec).region, parent))
+
+    def deploy(self, context: Context) -> Deployment:
+        from rayform.aws.deploy import deploy
+
+        return deploy(context)
+
+    def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
+        return {"aws:region": section["region"]}
+
+    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+        from rayform.aws.doctor import examine
+
+        return examine(spec, provider)
+
+    def connect(self, saved: SavedCluster) -> HeadConnection:
+        from rayform.client.vm_head import VmHead
+
+        return VmHead(saved, self.fleet)
+
+    def fleet(self, ref: ClusterRef, secrets: Secrets) -> Fleet:
+        from rayform.aws.fleet import Ec2Fleet
+
+        return Ec2Fleet(ref, secrets)

@@ -1,0 +1,27 @@
+"""`rayform config`."""
+
+import click
+
+from rayform.cli.options import stack_option
+
+
+@click.command()
+@stack_option
+def config(stack: str | None) -> None:
+    """Write a stack's Ray config, key and token for stock `ray` commands, and print the config's path.
+
+    \b
+    ray exec "$(rayform config --stack dev)" 'ray status'
+    """
+    from rayform.cli.saved_cluster import read_saved_cluster
+    from rayform.launch.request import LaunchRequest
+    from rayform.launch.workspace import Workspace
+    from rayform.targets import AutoscaledTarget, target_named
+
+    saved = read_saved_cluster(stack)
+    if not isinstance(target_named(saved.target), AutoscaledTarget):
+        raise click.ClickException(f"a {saved.target} cluster has no Ray config; use `rayform ssh` or `rayform submit`")
+    request = LaunchRequest.model_validate_json(saved.request)
+    workspace = Workspace(request.cluster)
+    workspace.write(request, saved.secrets)
+    click.echo(workspace.config)

@@ -1,0 +1,1 @@
+"""Reaches a deployed cluster, from any machine that can read its stack."""

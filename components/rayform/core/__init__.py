@@ -1,0 +1,1 @@
+"""Plain types and pure rules that every other part shares. No Pulumi, no Ray and no cloud SDK."""

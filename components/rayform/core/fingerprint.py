@@ -1,0 +1,112 @@
+"""Digests a spec, by what each of its keys declares that a change does.
+
+Running heads hold these digests, so an unchanged spec must give the same ones in every release. Keys at their default
+are left out for that reason. The keys of format 1 keep their positions, and later keys are appended only if set.
+"""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel
+
+from rayform.core.names import digest, group_id
+from rayform.core.plan import Contents
+from rayform.node.messages import Fingerprint
+from rayform.spec import HEAD, ClusterSpec
+from rayform.spec.declarations import OnChange, declaration
+
+Values: TypeAlias = dict[str, Any]
+"""Part of a spec as plain data."""
+
+
+def non_default_values(value: Any) -> Any:
+    """Turns a model into plain data, without the keys that are at their default. Pulumi Outputs are kept."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        own = {name: non_default_values(item) for name, item in value if name in fields}
+        return {name: item for name, item in own.items() if item != non_default_values(fields[name].default)}
+    if isinstance(value, Mapping):
+        return {key: non_default_values(item) for key, item in value.items()}
+    return [non_default_values(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def select(model: BaseModel, values: Values, wanted: Collection[OnChange]) -> Values:
+    """Keeps those of the model's `values` whose keys declare one of the wanted effects."""
+    selected = {}
+    for name, value in values.items():
+        on_change, section = declaration(type(model), name).on_change, getattr(model, name)
+        if on_change in wanted:
+            selected[name] = value
+        elif (
+            on_change is OnChange.PER_KEY
+            and isinstance(section, BaseModel)
+            and (inner := select(section, value, wanted))
+        ):
+            selected[name] = inner
+    return selected
+
+
+def fingerprint(
+    spec: ClusterSpec, values: Values, contents: Contents, ray_version: str, secrets: Mapping[str, str]
+) -> Fingerprint:
+    """`values` is `non_default_values(spec)` with its Outputs resolved."""
+    digester = _Digester(spec, values)
+    home = digester.home()
+    # Slow on purpose: the digest is public, and a secret may be a weak password.
+    hidden = {
+        key: hashlib.scrypt(text.encode(), salt=home.encode(), n=2**14, r=8, p=1).hex() for key, text in secrets.items()
+    }
+    groups = {group_id(name): digester.group(name, contents, ray_version, hidden) for name in spec.groups}
+    return Fingerprint(home=home, everything=digest([values, dict(contents.files)], 8), groups=groups)
+
+
+class _Digester:
+    def __init__(self, spec: ClusterSpec, values: Values) -> None:
+        self._spec, self._values, self._slots = spec, values, spec.settings.DIGEST_SLOTS
+
+    def home(self) -> str:
+        """Covers what makes this a different cluster."""
+        top, section = self._outside_groups(OnChange.CLUSTER)
+        location = [_unordered(section.pop(key, None)) if key else None for key in self._slots.location]
+        network = {key: _unordered(value) for key, value in section.pop("network", {}).items()}
+        return digest([top.pop("name"), self._spec.target, location, network, *_later_keys(top, section)], 8)
+
+    def group(self, name: str, contents: Contents, ray_version: str, secrets: Mapping[str, str]) -> str:
+        """Covers what this group's nodes are made from."""
+        group = self._values.get(HEAD, {}) if name == HEAD else self._values["workers"][name]
+        own = select(self._spec.groups[name], group, set(OnChange) - {OnChange.LIVE, OnChange.PER_KEY})
+
+        top, section = self._outside_groups(OnChange.NODES)
+        software = top.pop("software", {})
+        shared = [software, secrets, section.pop("ssh_user", None), ray_version]
+        later = _later_keys(top, section)
+
+        top, section = self._outside_groups(OnChange.HEAD if name == HEAD else OnChange.WORKERS)
+        own |= {"monitoring": True} if top.pop("monitoring", None) else {}
+        named, role = section.pop("identity", {}), HEAD if name == HEAD else "worker"
+        identity = [named.pop(f"{role}_{key}", None) if key else None for key in self._slots.identity]
+        later += _later_keys(top, section, named)
+
+        revision = None
+        if not self._spec.settings.has_fixed_image(group):
+            top, section = self._outside_groups(OnChange.NODES_ON_NEWEST_IMAGE)
+            revision = section.pop("image_revision", None)
+            later += _later_keys(top, section)
+
+        files = [contents.requirements[path] for path in self._spec.software_of(name).requirements]
+        return digest([shared, own, identity, revision, files, *later], 7)
+
+    def _outside_groups(self, on_change: OnChange) -> tuple[Values, Values]:
+        """The keys with this effect at the top level, and those in the target's section."""
+        ungrouped = {key: value for key, value in self._values.items() if key not in (HEAD, "workers")}
+        top = select(self._spec, ungrouped, [on_change])
+        return top, top.pop(self._spec.target, {})
+
+
+def _later_keys(*left_over: Values) -> list[tuple[Values, ...]]:
+    return [left_over] if any(left_over) else []
+
+
+def _unordered(value: Any) -> Any:
+    return sorted(value) if isinstance(value, list) else value

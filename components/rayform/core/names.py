@@ -1,0 +1,43 @@
+"""Names and paths that the launcher, the config and the nodes agree on."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+# GCP's limit, once Ray has added its 28 characters to a worker's name.
+MAX_CLUSTER_NAME = 35
+
+
+def digest(value: Any, length: int = 12) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def cluster_name(name: str, stack: str, *rest: str) -> str:
+    """Names the cluster. Ray knows a cluster by its name alone, so it ends in a digest of all that sets it apart."""
+    suffix = digest([name, stack, *rest], 6)
+    words = re.sub(r"[^a-z0-9]+", "-", f"{name}-{stack}".lower())
+    return f"{words[: MAX_CLUSTER_NAME - len(suffix) - 1].rstrip('-')}-{suffix}"
+
+
+def shortened(name: str, limit: int) -> str:
+    return name if len(name) <= limit else f"{name[: limit - 7].rstrip('-_')}-{digest(name, 6)}"
+
+
+def group_of(node_type: str) -> str:
+    return node_type.partition("--")[0]
+
+
+def group_id(name: str) -> str:
+    """A short stand-in for the group's name in the head's tags."""
+    return digest(name, 5)
+
+
+def bucket_name(cluster: str, *place: str) -> str:
+    """Names the bucket for `storage: true`. Bucket names are global, so it depends on the account and region too."""
+    return f"rayform-{cluster}-{digest(place, 8)}"
+
+
+def workspace_path(cluster: str) -> str:
+    """On the launcher: the key, the token and the log. It is spelt the same on every machine."""
+    return f"~/.rayform/{cluster}"

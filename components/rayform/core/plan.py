@@ -1,0 +1,59 @@
+"""What a target contributes to the Ray config."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from rayform.core.machines import Machine
+from rayform.core.names import digest, workspace_path
+
+RayConfig: TypeAlias = dict[str, Any]
+"""Ray's own cluster config, or a part of it."""
+
+
+@dataclass(frozen=True)
+class NodeType:
+    name: str
+    group: str
+    machine: Machine | None
+    """None where nodes share the launcher's machine and its Python, so that nothing is installed."""
+    node_config: RayConfig
+
+
+@dataclass(frozen=True)
+class TargetConfig:
+    provider: RayConfig
+    auth: RayConfig
+    node_types: Sequence[NodeType]
+    autoscaler_packages: Sequence[str] = ()
+    """What Ray's node provider imports on the head."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """The user's, which an update also puts on running nodes."""
+    scratch_model: str = ""
+    """A pattern for the model of the machines' local disks."""
+    credential_helper: Callable[[str], Sequence[str]] = lambda image: ()
+    """For an image in the cloud's own registry: the name of Docker's helper, and its apt package unless we ship it."""
+    storage_url: str | None = None
+    """The value of $RAYFORM_STORAGE. A leading ~ is the launcher's home folder."""
+    head_options: str = "--port=6379"
+    worker_options: str = "--address=$RAY_HEAD_IP:6379"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Digests of the project's files, so that an edit is a change to the config."""
+
+    files: Mapping[str, str] = field(default_factory=dict)
+    """By place on the node."""
+    requirement_lines: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
+    """By path in the project: the lines to install ("txt") and the constraints."""
+
+    @cached_property
+    def requirements(self) -> dict[str, str]:
+        return {path: digest(lines) for path, lines in self.requirement_lines.items()}
+
+
+def ssh_auth(cluster: str, user: str, proxy_command: str | None) -> RayConfig:
+    proxy = {"ssh_proxy_command": proxy_command, "ssh_proxy_use_node_id": True} if proxy_command else {}
+    return {"ssh_user": user, "ssh_private_key": f"{workspace_path(cluster)}/ssh_key", **proxy}

@@ -1,1 +1,0 @@
-"""The commands that act on a deployed cluster, from any machine that can read its stack."""

@@ -1,1 +1,0 @@
-"""`rayform demo`: a whole life of a cluster on this machine."""

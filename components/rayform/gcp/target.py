@@ -1,0 +1,51 @@
+"""The GCP target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from rayform.gcp import config
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.client.head import HeadConnection
+    from rayform.client.state import SavedCluster
+    from rayform.infra.context import Context, Deployment
+    from rayform.launch.fleet import Fleet
+    from rayform.launch.request import ClusterRef, ProviderSettings, Secrets
+    from rayform.spec import ClusterSpec, Finding
+
+
+class GcpTarget:
+    check = staticmethod(config.check)
+    render = staticmethod(config.render)
+
+    def check_live(self, spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Finding]:
+        from rayform.gcp.lookups import check_live
+
+        return check_live(spec, parent)
+
+    def deploy(self, context: Context) -> Deployment:
+        from rayform.gcp.deploy import deploy
+
+        return deploy(context)
+
+    def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
+        return {}
+
+    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+        from rayform.gcp.doctor import examine
+
+        return examine(spec, provider)
+
+    def connect(self, saved: SavedCluster) -> HeadConnection:
+        from rayform.client.vm_head import VmHead
+
+        return VmHead(saved, self.fleet)
+
+    def fleet(self, ref: ClusterRef, secrets: Secrets) -> Fleet:
+        from rayform.gcp.fleet import GceFleet
+
+        return GceFleet(ref, secrets)

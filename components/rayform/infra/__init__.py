@@ -1,0 +1,1 @@
+"""The Pulumi code that all targets share."""

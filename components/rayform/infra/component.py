@@ -1,0 +1,52 @@
+"""The base of the clouds' components."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pulumi
+import pulumi_random
+
+from rayform.core.names import digest
+
+
+class Component(pulumi.ComponentResource):
+    def __init__(self, token: str, name: str, opts: pulumi.ResourceOptions | None) -> None:
+        super().__init__(token, name, None, opts)
+        self._prefix = name
+
+    def child_name(self, name: str) -> str:
+        return f"{self._prefix}-{name}"
+
+    def child_options(self, options: pulumi.ResourceOptions | None = None) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions.merge(pulumi.ResourceOptions(parent=self), options)
+
+    def pin(self, name: str, value: pulumi.Input[str]) -> pulumi.Output[str]:
+        """Returns the value as it was when this name was first deployed. The resource is only a place in the state."""
+        kept = pulumi_random.RandomId(
+            self.child_name(name),
+            byte_length=1,
+            keepers={"value": value},
+            opts=self.child_options(pulumi.ResourceOptions(ignore_changes=["keepers"])),
+        )
+        return kept.keepers.apply(lambda keepers: (keepers or {})["value"])
+
+    def lookup_options(self) -> pulumi.InvokeOptions:
+        return pulumi.InvokeOptions(parent=self)
+
+    def publish(self, *attributes: str) -> None:
+        self.register_outputs({name: getattr(self, name) for name in attributes})
+
+
+def flatten(value: Any) -> list[str]:
+    """Makes one flat list of ids. A resolved Output may have been one id or a list of them."""
+    return [value] if isinstance(value, str) else [each for item in value for each in flatten(item)]
+
+
+def lookup_failure(error: Exception) -> str:
+    """The provider's own words, without Pulumi's preamble."""
+    return " ".join(str(error).split("returned an error:")[-1].split())[:500]
+
+
+def keyed(items: Iterable[pulumi.Input[str]]) -> dict[str, pulumi.Input[str]]:
+    """Names for one child per item: from its value where that is known, so that reordering changes nothing."""
+    return {digest(item, 8) if isinstance(item, str) else str(index): item for index, item in enumerate(items)}

@@ -1,0 +1,73 @@
+"""What RayCluster gives a target, and what it gets back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import pulumi
+
+from rayform.core.fingerprint import fingerprint, non_default_values
+from rayform.core.plan import Contents, RayConfig, TargetConfig
+from rayform.launch.drift import DriftReport
+from rayform.launch.request import Request
+from rayform.node.messages import PROTOCOL, Fingerprint, Outline
+from rayform.render.config import group_limits, ray_config
+from rayform.spec import ClusterSpec
+
+Ids: TypeAlias = Mapping[str, object]
+"""A target's own stack outputs, by name. One that is None is left out."""
+
+
+@dataclass(frozen=True)
+class Context:
+    parent: pulumi.ComponentResource
+    name: str
+    """The component's name, with which its children's names start."""
+    cluster: str
+    spec: ClusterSpec
+    contents: Contents
+    ray_version: str
+    node_secrets: Mapping[str, pulumi.Output[str]]
+
+    def options(self, depends_on: Sequence[pulumi.Resource] = ()) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=self.parent, depends_on=list(depends_on))
+
+    def fingerprint(self) -> pulumi.Output[Fingerprint]:
+        resolved = pulumi.Output.all(non_default_values(self.spec), dict(self.node_secrets))
+        return pulumi.Output.unsecret(
+            resolved.apply(lambda known: fingerprint(self.spec, known[0], self.contents, self.ray_version, known[1]))
+        )
+
+    def config(self, target: TargetConfig, fingerprint: Fingerprint) -> RayConfig:
+        return ray_config(self.spec, self.cluster, target, self.contents, self.ray_version, fingerprint)
+
+    def early_config(self, auth: RayConfig, fingerprint: Fingerprint) -> RayConfig:
+        """The part of the config that is known before any resource is: enough to find and reach the cluster."""
+        outline = Outline(protocol=PROTOCOL, groups=group_limits(self.spec), fingerprint=fingerprint)
+        return {"cluster_name": self.cluster, "auth": auth, "metadata": {"rayform": outline.model_dump()}}
+
+    def request(self, config: RayConfig, place: dict[str, str]) -> str:
+        spec = self.spec
+        return Request(
+            target=spec.target,
+            place=place,
+            config=config,
+            launch=spec.launch,
+            timeout=spec.launch_timeout,
+            when_busy=spec.when_busy,
+        ).model_dump_json()
+
+    def announce(self, report: DriftReport) -> str:
+        """Tells the user, in the preview too, what this update does. Returns the launch id."""
+        if report.news:
+            (pulumi.log.warn if report.disruptive else pulumi.log.info)(report.news, self.parent)
+        return report.launch_id
+
+
+@dataclass(frozen=True)
+class Deployment:
+    ray_cluster_yaml: pulumi.Output[str] | None = None
+    head_address: pulumi.Output[str] | None = None
+    auth_token: pulumi.Output[str] | None = None
+    ssh_private_key: pulumi.Output[str] | None = None
+    ids: Ids = field(default_factory=dict)

@@ -1,0 +1,119 @@
+"""The command resources through which Pulumi runs the launcher on a cloud: gate, teardown and up."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pulumi
+from pydantic.alias_generators import to_camel
+
+from rayform.core.names import digest
+from rayform.core.plan import RayConfig, TargetConfig
+from rayform.core.tools import missing
+from rayform.infra.command import Steps
+from rayform.infra.context import Context, Deployment, Ids
+from rayform.infra.secrets import ClusterSecrets
+from rayform.infra.storage import Storage
+from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, ProviderSettings, Secrets
+from rayform.launch.storage import StorageRequest, Store
+from rayform.render.yaml_text import config_to_yaml
+
+
+class Lifecycle:
+    """Made before the cloud's resources, which wait for `gate`; `deploy` is called after them."""
+
+    def __init__(
+        self,
+        context: Context,
+        place: dict[str, pulumi.Input[str]],
+        auth: RayConfig,
+        credentials: pulumi.Input[ProviderSettings],
+    ) -> None:
+        self._context, self._place, self._credentials = context, place, credentials
+        self._steps = Steps(context, "rayform.launch")
+        self._fingerprint = context.fingerprint()
+        self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
+        self._environment = _environment(
+            auth_token=self.secrets.auth_token,
+            ssh_private_key=self.secrets.ssh_private_key,
+            credentials=credentials,
+            variables=dict(context.node_secrets),
+        )
+        self._early_request = pulumi.Output.all(self._fingerprint, place).apply(
+            lambda known: context.request(context.early_config(auth, known[0]), known[1])
+        )
+        self.gate = self._steps.command(
+            "gate",
+            context.options(),
+            create="gate",
+            stdin=self._early_request,
+            environment=self._environment,
+            gets_last_output=True,
+        )
+
+    def storage(
+        self, store: type[Store], request: pulumi.Input[StorageRequest], after: Sequence[pulumi.Resource] = ()
+    ) -> Storage:
+        """The bucket for `storage: true`. List it in `needs`, so that the nodes are gone before it is judged empty."""
+        options = self._context.options(depends_on=[self.gate, *after])
+        return Storage(f"{self._context.name}-storage", store, request, self._credentials, options)
+
+    def deploy(
+        self,
+        target: pulumi.Output[TargetConfig],
+        network: pulumi.Input[str],
+        needs: Sequence[pulumi.Resource],
+        tools: Mapping[str, str],
+        ids: Ids,
+    ) -> Deployment:
+        """Makes the resources `teardown` and `up`.
+
+        Pulumi keeps no state for a failed create, and so would never run its delete. Teardown therefore belongs to a
+        resource of its own, made before `ray up` starts.
+        """
+        context, secrets = self._context, self.secrets
+        config = pulumi.Output.all(target, self._fingerprint).apply(lambda known: context.config(*known))
+        request = pulumi.Output.all(config, self._place).apply(lambda known: context.request(*known))
+        # Running nodes can take neither a new key nor a new token.
+        keys = pulumi.Output.unsecret(pulumi.Output.all(secrets.ssh_public_key, secrets.auth_token).apply(digest))
+        teardown = self._steps.command(
+            "teardown",
+            pulumi.ResourceOptions(depends_on=[self.gate, *needs], delete_before_replace=True),
+            environment=self._environment,
+            create="claim",
+            update="revise",
+            delete="down",
+            stdin=request,
+            triggers=[context.cluster, self._fingerprint.home, self._place, network, keys],
+        )
+        head_address = None
+        if context.spec.launch:
+            # Only a warning here: a machine that previews need not be one that deploys.
+            for problem in missing(tools):
+                pulumi.log.warn(problem, context.parent)
+            launch_id = self._steps.check_drift(
+                self._early_request, _environment(auth_token="", credentials=self._credentials)
+            )
+            environment = self._environment | {"RAYFORM_REVISION": teardown.stdout, LAUNCH_VARIABLE: launch_id}
+            head_address = self._steps.command(
+                "up", context.options([teardown]), environment=environment, create="up", stdin=request
+            ).stdout
+        if context.spec.storage:
+            ids = {**ids, "storage_url": target.apply(lambda known: known.storage_url)}
+        return Deployment(config.apply(config_to_yaml), head_address, secrets.auth_token, secrets.ssh_private_key, ids)
+
+
+def provider_settings(resource: pulumi.Resource, package: str, names: Iterable[str]) -> pulumi.Input[ProviderSettings]:
+    """These settings of the provider that `resource` uses: an explicit one, or the stack's default."""
+    camel = {name: to_camel(name) for name in names}
+    if provider := resource.get_provider(f"{package}::"):
+        # The provider object exposes only its text settings; the engine knows all of them.
+        found = pulumi.runtime.invoke_output("pulumi:pulumi:getResource", {"urn": provider.urn})
+        return found.apply(lambda it: {name: it["state"][key] for name, key in camel.items() if it["state"].get(key)})
+    config = pulumi.Config(package)
+    return pulumi.Output.all(
+        **{name: value for name, key in camel.items() if (value := config.get_secret(key)) is not None}
+    ).apply(dict)
+
+
+def _environment(**secrets: Any) -> dict[str, pulumi.Input[str]]:
+    return {SECRETS_VARIABLE: pulumi.Output.secret(secrets).apply(lambda known: Secrets(**known).model_dump_json())}

@@ -1,2 +1,0 @@
-class LaunchError(Exception):
-    """A failure whose message tells the user the cause and the mend."""

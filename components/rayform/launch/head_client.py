@@ -1,0 +1,75 @@
+"""The launcher's side of its talk with the head. The head may still run an earlier release's scripts."""
+
+import subprocess
+import time
+
+from rayform.core.errors import LaunchError
+from rayform.launch.fleet import Fleet, Node
+from rayform.node.messages import PROTOCOL, ClusterStatus, Versioned
+from rayform.node.paths import ENVIRONMENT, SENT_FOLDER
+
+RAY_LOGS = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs'
+_SSH_FAILED = 255
+_TIMEOUT = 120
+
+
+class HeadUnreachableError(LaunchError):
+    pass
+
+
+class HeadClient:
+    def __init__(self, fleet: Fleet, head: Node, patient: bool = True) -> None:
+        """A patient client runs a command again when ssh itself fails, so each must be safe to repeat."""
+        self._fleet, self.node = fleet, head
+        self._patience = fleet.reconnect_seconds if patient else 0
+
+    def status(self, work: bool = False, wait: float = 0) -> ClusterStatus:
+        """With `wait`, the head answers once the minimum workers have joined or that many seconds have passed."""
+        answer = self._script(f"status.py --wait={wait:.1f}{' --work' * work}").splitlines()[-1]
+        refuse_newer_protocol(answer)
+        return ClusterStatus.model_validate_json(answer)
+
+    def hold_autoscaler(self) -> None:
+        """Stops the autoscaler, and saves the config that it had."""
+        self._script("autoscaler.py hold")
+
+    def restore_autoscaler(self) -> None:
+        """Starts the autoscaler on the saved config."""
+        self._script("autoscaler.py undo")
+
+    def resume_autoscaler(self) -> None:
+        """Starts the autoscaler on the head's new config."""
+        self._script("autoscaler.py resume")
+
+    def sync_workers(self, timeout: float) -> None:
+        self._script("sync_workers.py", timeout)
+
+    def autoscaler_log(self) -> str:
+        return self.run(f"tail -q -n 15 {RAY_LOGS}/monitor.log {RAY_LOGS}/monitor.err || true")
+
+    def run(self, command: str, timeout: float = _TIMEOUT) -> str:
+        """Runs a shell command in Ray's environment, and returns its output."""
+        fleet, head, deadline = self._fleet, self.node, time.monotonic() + self._patience
+        while True:
+            try:
+                result = fleet.run(head, f". {ENVIRONMENT} && {command}", timeout)
+            except subprocess.TimeoutExpired:
+                raise HeadUnreachableError(f"the head ({head.id}) did not answer in {timeout:.0f} s") from None
+            if not result.returncode:
+                return result.stdout
+            known = fleet.known_error(result.stderr) if result.returncode == _SSH_FAILED else None
+            if result.returncode != _SSH_FAILED or time.monotonic() >= deadline or (known and known.ends_ray_up):
+                cause = result.stderr.strip()[-600:] + (f"\n{known.fix}" if known else "")
+                raise HeadUnreachableError(f"the head ({head.id}) failed to answer: {cause}")
+            time.sleep(fleet.poll_seconds)
+
+    def _script(self, call: str, timeout: float = _TIMEOUT) -> str:
+        return self.run(f"python -B {SENT_FOLDER}/{call}", timeout)
+
+
+def refuse_newer_protocol(message: str) -> None:
+    if (spoken := Versioned.model_validate_json(message).protocol) > PROTOCOL:
+        raise LaunchError(
+            f"a newer rayform set this cluster up: its head speaks protocol {spoken}, and this one knows {PROTOCOL}."
+            " Upgrade rayform here."
+        )

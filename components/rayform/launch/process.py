@@ -1,0 +1,30 @@
+"""The life of a process that a command resource runs."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from rayform.core.errors import LaunchError
+
+
+def say(message: str) -> None:
+    """Prints progress to standard error. Standard output is the command's result, which Pulumi saves."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def run_step(step: Callable[[str, str], str | None]) -> None:
+    """`step` takes its name and standard input, and returns what Pulumi saves as the command's output."""
+    threading.Thread(target=_exit_when_orphaned, args=[os.getppid()], daemon=True).start()
+    try:
+        print(step(sys.argv[1], sys.stdin.read()) or "", end="")
+    except LaunchError as error:
+        sys.exit(f"rayform: {error}")
+
+
+def _exit_when_orphaned(parent: int) -> None:
+    """Ends this process once Pulumi has been killed. A launch that went on could race the user's next destroy."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

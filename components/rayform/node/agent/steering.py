@@ -1,0 +1,84 @@
+"""Steers Ray's autoscaler through the limits in its config, which it reads again every few seconds."""
+
+import json
+import time
+from collections import Counter
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from .. import paths
+from ..messages import ClusterMetadata, GroupLimits, Trouble
+from ..ray_adapter.autoscaler_log import SetupFailures
+from ..ray_adapter.state import Ray, RayState, Refusal
+from .group_policy import GroupPolicy
+
+_TROUBLES = "troubles.json"
+_BY_GROUP = TypeAdapter(dict[str, Trouble])
+
+
+class Steering:
+    def __init__(self, ray: Ray, now: float) -> None:
+        self._ray, self._started = ray, int(now)
+        self._setup_failures = SetupFailures()
+        self._policies: dict[str, GroupPolicy] = {}
+        self._known_refusals: frozenset[Refusal] = frozenset()
+
+    def step(self, state: RayState, now: float) -> None:
+        """Tells each group's policy what has happened, and writes the limits and the troubles that follow."""
+        text = paths.ray_config().read_text()
+        config = json.loads(text)
+        groups = {name: group for name, group in ClusterMetadata.in_config(config).groups.items() if name != "head"}
+        alive = Counter(node.node_type for node in state.nodes)
+        starting = Counter(node.node_type for node in state.starting)
+        self._inform_policies(groups, state, alive, now)
+
+        troubles = {}
+        for name, group in groups.items():
+            policy = self._policies[name]
+            for node_type, (low, high) in policy.limits(group.min, group.max, alive, starting, now).items():
+                config["available_node_types"][node_type] |= {"min_workers": low, "max_workers": high}
+            if trouble := policy.trouble(now):
+                troubles[name] = trouble
+        # Unless `ray up` has just sent a new one.
+        if config != json.loads(text) and paths.ray_config().read_text() == text:
+            _replace(paths.ray_config(), json.dumps(config))
+        _replace(paths.state(_TROUBLES), _BY_GROUP.dump_json(troubles).decode())
+
+    def _inform_policies(
+        self, groups: dict[str, GroupLimits], state: RayState, alive: Counter[str], now: float
+    ) -> None:
+        group_of = {node_type: name for name, group in groups.items() for node_type in group.node_types}
+        for name, group in groups.items():
+            if name not in self._policies or self._policies[name].node_types != group.node_types:
+                self._policies[name] = GroupPolicy(group.node_types)
+            self._policies[name].observe({node.id for node in state.nodes if node.node_type in group.node_types})
+
+        for refusal in sorted(state.refusals - self._known_refusals, key=lambda each: each.time):
+            # An older one is from the autoscaler that an update has just stopped.
+            if refusal.time >= self._started and refusal.node_type in group_of:
+                self._policies[group_of[refusal.node_type]].refused(refusal.node_type, refusal.reason, now)
+        self._known_refusals = state.refusals
+
+        for failure in self._setup_failures.new(group_of):
+            policy = self._policies[failure.group]
+            policy.failed(failure.reason, sum(alive[each] for each in policy.node_types), now)
+            message = f"group {failure.group}: node {failure.instance} could not join: {failure.reason}"
+            with paths.state("failures.log").open("a") as file:
+                print(time.strftime("%FT%TZ", time.gmtime(now)), message, file=file)
+            self._ray.tell_drivers(f"rayform: {message}")
+
+
+def read_troubles() -> dict[str, Trouble]:
+    path = paths.state(_TROUBLES)
+    return _BY_GROUP.validate_json(path.read_text()) if path.exists() else {}
+
+
+def forget_troubles() -> None:
+    paths.state(_TROUBLES).unlink(missing_ok=True)
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(text)
+    draft.replace(path)

@@ -1,0 +1,1 @@
+"""Calls to the clouds' APIs that the head and the launcher share."""

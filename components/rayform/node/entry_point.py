@@ -1,0 +1,21 @@
+"""Runs one module of this package. It is copied beside `rayform_node` under each of the names below.
+
+Stored Ray configs and launchers of other releases call these names, with the same arguments. Do not change them.
+"""
+
+import importlib
+from pathlib import Path
+
+ON_VMS = {
+    "autoscaler": "agent.autoscaler",
+    "has_joined": "agent.has_joined",
+    "monitoring": "monitoring",
+    "place_files": "files.place",
+    "status": "agent.status",
+    "supervisor": "agent.supervisor",
+    "sync_workers": "files.sync_workers",
+}
+ON_SLURM = {"agent": "slurm.agent", "head_duties": "slurm.head"}
+
+if __name__ == "__main__":
+    importlib.import_module(f"rayform_node.{(ON_VMS | ON_SLURM)[Path(__file__).stem]}").main()

@@ -1,0 +1,1 @@
+"""Puts the spec's `files` on nodes, and keeps them current."""

@@ -1,0 +1,171 @@
+"""What the Pulumi program, the launcher and the head say to each other.
+
+After an upgrade a new launcher talks to an old head, so a field is never renamed, a new one has a default, and unknown
+ones are ignored. PROTOCOL goes up only for a change that an older reader would misunderstand.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+PROTOCOL = 1
+
+_GROUPS_PER_TAG = 5
+"""A label's value holds 63 characters."""
+
+
+class Versioned(BaseModel):
+    protocol: int = 1
+    """Messages from format 1 have no such field."""
+
+
+class Fingerprint(BaseModel):
+    """Digests of the spec, not of what we render from it, so that a new release of rayform replaces no node."""
+
+    home: str
+    """Of the cluster's name and place. A change makes it another cluster."""
+    everything: str
+    groups: dict[str, str]
+    """Of what each group's nodes are made from, by the group's id."""
+
+    def to_tags(self) -> dict[str, str]:
+        """Packs it into tags for the head, so that a preview can compare without connecting to it."""
+        entries = [group + settings for group, settings in self.groups.items()]
+        values = ["".join(entries[at : at + _GROUPS_PER_TAG]) for at in range(0, len(entries), _GROUPS_PER_TAG)]
+        tags = {f"rayform-groups-{index}": value for index, value in enumerate(values)}
+        return tags | {"rayform-spec": f"{self.home}-{self.everything}-{len(values)}"}
+
+    @classmethod
+    def from_tags(cls, tags: Mapping[str, str]) -> "Fingerprint | None":
+        if "rayform-spec" not in tags:
+            return None
+        home, everything, count = tags["rayform-spec"].split("-")
+        text = "".join(tags[f"rayform-groups-{index}"] for index in range(int(count)))
+        groups = {text[at : at + 5]: text[at + 5 : at + 12] for at in range(0, len(text), 12)}
+        return cls(home=home, everything=everything, groups=groups)
+
+
+class GroupLimits(BaseModel):
+    node_types: list[str] = []
+    """Ray's names for the group's choices of machine and market, best first."""
+    min: int = 0
+    max: int
+
+
+class ShutdownTimes(BaseModel):
+    idle: int | None = None
+    after: int | None = None
+
+
+class SyncedFiles(BaseModel):
+    """One entry of the spec's `files`."""
+
+    target: str
+    source: str
+    exclude: list[str]
+    gitignore: bool
+    archive: str
+    digest: str
+
+
+class Outline(Versioned):
+    """The part of the metadata that is known before any cloud resource is."""
+
+    groups: dict[str, GroupLimits]
+    fingerprint: Fingerprint
+
+    def max_of(self, group: str) -> int:
+        return self.groups[group].max if group in self.groups else 0
+
+
+class ClusterMetadata(Outline):
+    """What the launcher and the head need to know of the spec. It travels in the Ray config, where Ray ignores it."""
+
+    ray: str
+    shutdown: ShutdownTimes
+    monitoring: bool
+    files: list[SyncedFiles]
+    requirements: dict[str, str]
+    """The digest of each requirements file, by its path in the project."""
+    tags: dict[str, str]
+
+    @classmethod
+    def in_config(cls, ray_config: Mapping[str, Any]) -> "ClusterMetadata":
+        return cls.model_validate(ray_config["metadata"]["rayform"])
+
+
+class RayNode(BaseModel):
+    id: str
+    instance: str
+    node_type: str
+    ip: str
+    idle: bool = False
+    resources: dict[str, float] = {}
+    free: dict[str, float] = {}
+    labels: dict[str, str] = Field(default={}, exclude=True)
+
+    def usage(self, resource: str) -> str:
+        total = self.resources.get(resource, 0)
+        return f"{total - self.free.get(resource, 0):g}/{total:g}"
+
+
+class StartingNode(BaseModel):
+    id: str
+    node_type: str
+
+
+class Trouble(BaseModel):
+    """Why a group is not growing, as the head's supervisor last saw it."""
+
+    refusals: dict[str, str] = {}
+    """The cloud's last answer, for each node type that it would not launch."""
+    seconds: float = 0
+    """For how long it has refused."""
+    failure: str = ""
+    """Why the last node that started could not join."""
+    paused: bool = False
+
+
+class Work(BaseModel):
+    """A job or an actor."""
+
+    kind: str
+    name: str
+    node: str | None = None
+
+
+class ClusterStatus(Outline):
+    """The head's answer to `status.py`. Its groups and fingerprint are those of the config that the head runs."""
+
+    ray_running: bool
+    autoscaler_running: bool = False
+    autoscaler_reported: bool = False
+    address: str = ""
+    demand: int = 0
+    """How many requests wait for resources."""
+    nodes: list[RayNode] = []
+    starting: list[StartingNode] = []
+    troubles: dict[str, Trouble] = {}
+    work: list[Work] = []
+
+    def alive(self, group: str) -> int:
+        return sum(node.node_type in self.groups[group].node_types for node in self.nodes)
+
+    @property
+    def short_groups(self) -> list[str]:
+        return [name for name, group in self.groups.items() if self.alive(name) < group.min]
+
+    @property
+    def usable(self) -> bool:
+        running = self.autoscaler_running and self.autoscaler_reported and self.alive("head") > 0
+        return running and not self.short_groups
+
+
+class JobStatus(Versioned):
+    """A Slurm head's answer to `head_duties.py`."""
+
+    count: int
+    """How many nodes the job has."""
+    nodes: list[RayNode]
+    work: list[Work]

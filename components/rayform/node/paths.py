@@ -1,0 +1,28 @@
+"""Where things are on a VM or a local node, and which ports Ray and the monitoring use by default."""
+
+import os
+from pathlib import Path
+
+SENT_FOLDER = "~/.rayform-node"
+"""What the launcher sent."""
+ENVIRONMENT = "~/.rayform/env.sh"
+"""Sourcing it gives Ray's environment."""
+USUAL_PORTS = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
+
+
+def state(name: str = "") -> Path:
+    """A file in the folder where the node keeps its own records."""
+    return Path("~/.rayform", name).expanduser()
+
+
+def entry_point(name: str) -> Path:
+    return Path(SENT_FOLDER, f"{name}.py").expanduser()
+
+
+def ray_config() -> Path:
+    """The head's copy of the cluster config. Ray writes it as JSON."""
+    return Path("~/ray_bootstrap_config.yaml").expanduser()
+
+
+def ray_logs() -> Path:
+    return Path(os.environ.get("RAY_TMPDIR", "/tmp"), "ray/session_latest/logs")

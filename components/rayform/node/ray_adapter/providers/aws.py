@@ -1,0 +1,32 @@
+"""Ray's EC2 node provider, made to cope with eventual consistency, throttling and partial launches."""
+
+from typing import Any
+
+from ray.autoscaler._private.aws.node_provider import AWSNodeProvider, to_aws_format
+
+from ...clouds.ec2_retries import NEW_PROFILE, NOT_TAGGABLE_YET, OVERLOADED, retry_on
+
+
+class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
+    def __init__(self, provider_config: dict[str, Any], cluster_name: str) -> None:
+        super().__init__(provider_config, cluster_name)
+        # The head's right to tag depends on the instance's own tags, which can also lag.
+        retry_on(self.ec2.meta.client, "CreateTags", f"{NOT_TAGGABLE_YET}|UnauthorizedOperation")
+        retry_on(self.ec2_fail_fast.meta.client, "RunInstances", f"{OVERLOADED}|{NEW_PROFILE}")
+
+    def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
+        """Tags the node at once. Ray's own version batches tags, and deadlocks after one failed call."""
+        listed = [{"Key": key, "Value": value} for key, value in to_aws_format(dict(tags)).items()]
+        self.ec2.meta.client.create_tags(Resources=[node_id], Tags=listed)
+        with self.tag_cache_lock:
+            self.tag_cache[node_id].update(tags)
+
+    def _create_node(self, node_config: dict[str, Any], tags: dict[str, str], count: int) -> dict[str, Any]:
+        """Launches `count` nodes, or raises EC2's reason once every zone has refused the rest.
+
+        Short of capacity, EC2 grants fewer and reports success. Ray would wait ten minutes for the others.
+        """
+        created: dict[str, Any] = {}
+        while len(created) < count:
+            created |= super()._create_node(node_config, dict(tags), count - len(created))
+        return created

@@ -1,0 +1,46 @@
+"""The Slurm target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from rayform.slurm import config
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.client.head import HeadConnection
+    from rayform.client.state import SavedCluster
+    from rayform.infra.context import Context, Deployment
+    from rayform.launch.request import ProviderSettings
+    from rayform.spec import ClusterSpec, Finding
+
+
+class SlurmTarget:
+    check = staticmethod(config.check)
+    render = staticmethod(config.render)
+
+    def check_live(self, spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Finding]:
+        return config.check(spec)
+
+    def deploy(self, context: Context) -> Deployment:
+        from rayform.slurm.deploy import deploy
+
+        return deploy(context)
+
+    def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
+        return {}
+
+    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+        from rayform.core.doctor import of_tools
+        from rayform.core.tools import SSH_TOOLS
+
+        on_login_node = {"sbatch": "run this on the login node, or set slurm.ssh"}
+        return of_tools({"ssh": SSH_TOOLS["ssh"]} if config.settings(spec).ssh else on_login_node)
+
+    def connect(self, saved: SavedCluster) -> HeadConnection:
+        from rayform.slurm.head import SlurmHead
+        from rayform.slurm.launch import Job
+
+        return SlurmHead(Job.model_validate_json(saved.request))

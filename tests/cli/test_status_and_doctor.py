@@ -1,0 +1,63 @@
+from rayform.aws.doctor import quotas_used
+from rayform.client.vm_head import health_of
+from rayform.core.changes import Effect, classify
+from rayform.core.doctor import needs_at_most
+from rayform.gcp.doctor import of_quotas
+from rayform.launch.head_client import Status
+from rayform.node.messages import Fingerprint
+from rayform.spec.load import merge
+from tests.launch.fakes import FakeFleet, request_of
+from tests.rig.paths import REPOSITORY
+from tests.specs import GCP, config_of, spec_of
+
+DEV = REPOSITORY / "ray_configs/dev.yaml"
+
+
+def health(*node_types, **facts):
+    metadata = request_of(DEV, workers={"cpu": {"min": 1}}).metadata
+    nodes = [{"id": "a", "instance": "i", "ip": "", "node_type": each} for each in node_types]
+    running = {"ray_running": True, "autoscaler_running": True}
+    return health_of(Status(**metadata | running | facts, nodes=nodes), FakeFleet())
+
+
+def test_health_says_what_is_wrong_and_why_a_group_does_not_grow():
+    assert health("head", "cpu").problems == []
+    assert health("head", "cpu", "cpu", demand=1).not_scaling == ["group cpu is at its max"]
+    short = health("head", troubles={"cpu": {"refusals": {"cpu": "VcpuLimitExceeded"}}})
+    assert (short.problems, short.not_scaling) == (["group cpu has 0 of 1 nodes"], ["group cpu: VcpuLimitExceeded"])
+    assert "autoscaler is not running" in health("head", "cpu", autoscaler_running=False).problems[0]
+
+
+def test_aws_quotas_count_each_group_once_on_its_largest_machine():
+    gpu = {"machine": ["g4dn.xlarge", "g5.2xlarge"], "spot": {"fallback": True}, "max": 3}
+    needs = needs_at_most(spec_of(DEV, workers={"gpu": gpu}), quotas_used)
+    assert needs == {"L-1216C47A": 2 + 2 * 2, "L-3819A6DF": 24, "L-DB2E81BA": 24}
+
+
+def gcp_verdicts(limits, **changes):
+    gpus = {"machine": "n1-standard-8", "gpu": {"type": "T4", "count": 2}, "spot": True, "max": 2}
+    spec = spec_of(merge(GCP, {"head": {"machine": "e2-standard-16"}, "workers": {"cpu": gpus}}), **changes)
+    return {each.subject.removeprefix("quota "): each.result for each in of_quotas(spec, limits)}
+
+
+def test_gcp_spot_machines_count_as_others_until_they_have_a_quota():
+    none = {"CPUS": 31, "PREEMPTIBLE_CPUS": 0, "NVIDIA_T4_GPUS": 3, "PREEMPTIBLE_NVIDIA_T4_GPUS": 0}
+    assert gcp_verdicts(none) == {"CPUS": "failed", "NVIDIA_T4_GPUS": "failed"}
+    granted = {"CPUS": 16, "PREEMPTIBLE_CPUS": 16, "PREEMPTIBLE_NVIDIA_T4_GPUS": 4}
+    assert gcp_verdicts(granted) == dict.fromkeys(granted, "ok")
+
+
+def test_gcp_quotas_that_a_new_project_meets_first():
+    needed = {"GPUS_ALL_REGIONS": 4, "CPUS_ALL_REGIONS": 32, "SSD_TOTAL_GB": 300, "IN_USE_ADDRESSES": 3, "INSTANCES": 3}
+    assert dict.fromkeys(needed, "ok").items() < gcp_verdicts(needed).items()
+    one_short = {metric: limit - 1 for metric, limit in needed.items()}
+    assert dict.fromkeys(needed, "failed").items() < gcp_verdicts(one_short).items()
+    assert "IN_USE_ADDRESSES" not in gcp_verdicts(one_short, gcp={"network": {"private": True}})
+    assert gcp_verdicts({}) == {"CPUS": "warning", "NVIDIA_T4_GPUS": "warning"}
+
+
+def test_turning_monitoring_on_rebuilds_the_head():
+    old, new = (
+        Fingerprint(**config_of(DEV, monitoring=on)["metadata"]["rayform"]["fingerprint"]) for on in (False, True)
+    )
+    assert classify(old, new).effect == Effect.REBUILD
