@@ -33,8 +33,8 @@ one. Times have a unit: `90s`, `5m`, `1h30m` or `2d`. A spec may hold at most 25
 its anchors are expanded.
 
 A stack names its spec with the config key `rayform:spec`, and can change parts of it with `rayform:overrides`. There,
-mappings merge, a list replaces the spec's list, and `null` removes a key. Pulumi reads `3.10` in a stack file as 3.1, so
-put it in quotes there.
+mappings merge, a list replaces the spec's list, and `null` removes a key. Pulumi reads `3.10` in a stack file as 3.1,
+so put it in quotes there.
 """
 _TIMES = ("idle_timeout", "launch_timeout", "time", "queue_timeout")
 _MEANINGS = {

@@ -7,7 +7,7 @@ from rayform.project import Project
 from rayform.project.load import checked_spec
 from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
-from rayform.targets import config_module
+from rayform.targets import check_offline, target_named
 from tests.rig.paths import REPOSITORY
 
 SHIPPED = sorted((REPOSITORY / "ray_configs").glob("*.yaml"))
@@ -30,7 +30,7 @@ LOCAL = {"name": "train", "local": {}, "workers": {"cpu": {"max": 1}}}
 
 def checked(source, changes, root=REPOSITORY):
     document = Document(source) if isinstance(source, dict) else Document.read(source)
-    return checked_spec(document.overridden(changes, "overrides"), Project(root))
+    return checked_spec(document.overridden(changes, "overrides"), Project(root), check_offline)
 
 
 def spec_of(source=AWS, **changes):
@@ -39,7 +39,7 @@ def spec_of(source=AWS, **changes):
 
 def rendered(source=AWS, root=REPOSITORY, **changes):
     spec, contents = checked(source, changes, root)
-    return config_module(spec.target).render(spec, "train-dev", contents)
+    return target_named(spec.target).render(spec, "train-dev", contents)
 
 
 def config_of(source=AWS, root=REPOSITORY, **changes):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from rayform.project.ray_extras import check_extras
-from rayform.spec.reference import reference_page
+from scripts.write_reference import operations_page, reference_page
 from tests.rig.paths import REPOSITORY
 from tests.specs import SHIPPED, checked, spec_of
 
@@ -15,8 +15,9 @@ SPECS = {
 }
 
 
-def test_the_spec_reference_is_current():
-    assert (REPOSITORY / "docs/spec.md").read_text() == reference_page(), "run scripts/write_reference.py"
+@pytest.mark.parametrize(("page", "write"), [("spec", reference_page), ("operations", operations_page)])
+def test_the_tables_of_keys_are_current(page, write):
+    assert (REPOSITORY / f"docs/{page}.md").read_text() == write(), "run scripts/write_reference.py"
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -3,8 +3,7 @@ from rayform.client.vm_head import health_of
 from rayform.core.changes import Effect, classify
 from rayform.core.doctor import needs_at_most
 from rayform.gcp.doctor import of_quotas
-from rayform.launch.head_client import Status
-from rayform.node.messages import Fingerprint
+from rayform.node.messages import ClusterStatus, Fingerprint
 from rayform.spec.load import merge
 from tests.launch.fakes import FakeFleet, request_of
 from tests.rig.paths import REPOSITORY
@@ -14,10 +13,10 @@ DEV = REPOSITORY / "ray_configs/dev.yaml"
 
 
 def health(*node_types, **facts):
-    metadata = request_of(DEV, workers={"cpu": {"min": 1}}).metadata
+    metadata = request_of(DEV, workers={"cpu": {"min": 1}}).outline.model_dump()
     nodes = [{"id": "a", "instance": "i", "ip": "", "node_type": each} for each in node_types]
     running = {"ray_running": True, "autoscaler_running": True}
-    return health_of(Status(**metadata | running | facts, nodes=nodes), FakeFleet())
+    return health_of(ClusterStatus(**metadata | running | facts, nodes=nodes), FakeFleet())
 
 
 def test_health_says_what_is_wrong_and_why_a_group_does_not_grow():

@@ -150,7 +150,7 @@ def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, 
         ("VcpuLimitExceeded", "9m", "the cloud keeps refusing", "Raise it in Service Quotas"),
     ],
 )
-def test_a_refusal_is_reported_with_its_mend(aws, project, code, timeout, cause, fix):
+def test_a_refusal_is_reported_with_its_fix(aws, project, code, timeout, cause, fix):
     with aws.failing(refusing_workers(code, "no")):
         output = change(project, workers={"main": {"min": 2}}, launch_timeout=timeout).up(fails=True)
         assert all(text in output for text in (cause, code, fix, "billing: 1 x head, 1 x main")), output

@@ -4,14 +4,14 @@ import json
 import subprocess
 
 from rayform.launch.fleet import Fleet, Node
-from rayform.launch.request import Request, Secrets
+from rayform.launch.request import LaunchRequest, Secrets
 from tests.specs import LOCAL, config_of
 
 SECRETS = Secrets(auth_token="token", ssh_private_key="key")
 
 
 def request_of(source=LOCAL, fields=None, **changes):
-    return Request(target="local", config=config_of(source, **changes), **(fields or {}))
+    return LaunchRequest(target="local", config=config_of(source, **changes), **(fields or {}))
 
 
 def node(id_, kind="worker", running=True, **tags):

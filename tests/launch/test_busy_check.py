@@ -5,8 +5,8 @@ from rayform.core.changes import Change, Effect
 from rayform.core.errors import LaunchError
 from rayform.core.names import group_id
 from rayform.launch.busy_check import protect_work, work_at_risk
-from rayform.launch.head_client import Status
 from rayform.launch.readiness import reason_to_give_up
+from rayform.node.messages import ClusterStatus
 from tests.launch.fakes import FakeFleet, node, request_of
 
 REQUEST = request_of(workers={"cpu": {"min": 1, "max": 2}, "gpu": {"max": 1}})
@@ -14,21 +14,22 @@ REQUEST = request_of(workers={"cpu": {"min": 1, "max": 2}, "gpu": {"max": 1}})
 
 def status(idle=False, **more):
     nodes = [{"id": name, "instance": name, "node_type": name, "ip": "", "idle": idle} for name in ("head", "gpu")]
-    return Status(
-        **{"groups": REQUEST.groups, "fingerprint": REQUEST.fingerprint, "ray_running": True, "nodes": nodes} | more
-    )
+    return ClusterStatus(**REQUEST.outline.model_dump() | {"ray_running": True, "nodes": nodes} | more)
 
 
 def replacing(group):
     return Change(Effect.GROUPS, frozenset([group_id(group)]))
 
 
-def test_only_work_on_the_nodes_that_go_is_doomed():
+def test_only_work_on_the_nodes_that_go_is_at_risk():
     work = [{"kind": "job", "name": "train"}, {"kind": "actor", "name": "replica", "node": "gpu"}]
-    assert work_at_risk(status(work=work), replacing("gpu"), REQUEST) == ["job train", "actor replica (group gpu)"]
-    assert work_at_risk(status(work=work), replacing("cpu"), REQUEST) == []
-    assert work_at_risk(status(idle=True, work=work[:1]), replacing("gpu"), REQUEST) == []
-    assert work_at_risk(status(idle=True, work=work[:1]), Change(Effect.REBUILD), REQUEST) == ["job train"]
+    assert work_at_risk(status(work=work), replacing("gpu"), REQUEST.outline) == [
+        "job train",
+        "actor replica (group gpu)",
+    ]
+    assert work_at_risk(status(work=work), replacing("cpu"), REQUEST.outline) == []
+    assert work_at_risk(status(idle=True, work=work[:1]), replacing("gpu"), REQUEST.outline) == []
+    assert work_at_risk(status(idle=True, work=work[:1]), Change(Effect.REBUILD), REQUEST.outline) == ["job train"]
 
 
 def test_a_head_that_cannot_be_asked_is_taken_for_busy_unless_the_change_is_live():
@@ -50,6 +51,6 @@ def test_a_head_that_cannot_be_asked_is_taken_for_busy_unless_the_change_is_live
 )
 def test_only_a_lasting_refusal_ends_the_wait(code, seconds, gives_up):
     fleet = FakeFleet()
-    fleet.advice = KNOWN_ERRORS
+    fleet.known_errors = KNOWN_ERRORS
     troubles = {"cpu": {"refusals": {"cpu": f"Node Launch Exception ({code}): no"}, "seconds": seconds}}
     assert bool(reason_to_give_up(status(troubles=troubles), fleet)) == gives_up

@@ -6,11 +6,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rayform.cli.render import render_spec
-from rayform.migrate.check import check_file
-from rayform.migrate.importer import import_file
+from rayform.migrate import check, importer
 from rayform.spec import SpecError
+from rayform.targets import check_offline
 from tests.rig.paths import REPOSITORY
+from tests.specs import rendered
 
 SOUND = Path(__file__).with_name("aws.yaml").read_text()
 OLD_GCP = """
@@ -28,6 +28,14 @@ worker_nodes:
 KEY = "AKIA" + "Q7" * 8
 
 
+def check_file(path):
+    return check.check_file(path, None, check_offline)
+
+
+def import_file(path):
+    return importer.import_file(path, check_offline)
+
+
 @pytest.fixture
 def saved(tmp_path):
     def save(text, name="ray.yaml"):
@@ -43,7 +51,7 @@ def errors(path):
 
 @pytest.mark.parametrize("name", ["dev", "tokenize", "finetune", "mixed-images", "gcp-gpu", "local"])
 def test_what_we_render_has_no_error(name, saved):
-    assert errors(saved(render_spec(REPOSITORY / f"ray_configs/{name}.yaml", None))) == []
+    assert errors(saved(rendered(REPOSITORY / f"ray_configs/{name}.yaml"))) == []
 
 
 def test_a_sound_file_has_no_error_however_it_was_saved(saved):
@@ -65,9 +73,9 @@ def test_a_sound_file_has_no_error_however_it_was_saved(saved):
         ("max_workers: 6\nprovider", "max_workers: 6\nmax_workers: 7\nprovider", ""),
     ],
 )
-def test_a_fault_is_an_error_with_its_key_and_a_mend(old, new, key, saved):
+def test_a_fault_is_an_error_with_its_key_and_a_fix(old, new, key, saved):
     found = errors(saved(SOUND.replace(old, new)))
-    assert any(key in each.key and each.line > 1 and each.fix for each in found), found
+    assert any(key in str(each.key) and each.line > 1 and each.fix for each in found), found
 
 
 SETUP, AMI = "mkdir -p ~/pages", "ImageId: ami-0123456789abcdef0"
@@ -77,7 +85,7 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
 
 
 @pytest.mark.parametrize(
-    ("text", "old", "new", "severity", "consequence"),
+    ("text", "old", "new", "severity", "cause"),
     [
         (SOUND, "region:", "zone: a, region:", "warning", "Ray ignores a key"),
         (SOUND, "region:", "disable_launch_config_check: false, region:", "error", "replaces every worker"),
@@ -109,9 +117,9 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
     ],
     ids=lambda value: "file" if "\n" in value else value,
 )
-def test_a_mistake_adds_its_own_finding(text, old, new, severity, consequence, saved):
+def test_a_mistake_adds_its_own_finding(text, old, new, severity, cause, saved):
     def found(content):
-        return {(each.key, each.severity) for each in check_file(saved(content)) if consequence in each.consequence}
+        return {(each.key, each.severity) for each in check_file(saved(content)) if cause in each.cause}
 
     assert {level for _, level in found(text.replace(old, new)) - found(text)} == {severity}
 
@@ -128,7 +136,7 @@ def test_the_cluster_survives_import_and_render(saved):
     assert spec["software"]["setup"] == ["mkdir -p ~/pages", "touch ~/pages/ready"]
     assert (spec["workers"]["fetch"]["disk_gb"], spec["head"]["ami"]) == (140, "ami-0123456789abcdef0")
     assert check_file(saved(text, "spec.yaml")) == []
-    fetch = yaml.safe_load(render_spec(saved(text, "spec.yaml"), None))["available_node_types"]["fetch"]
+    fetch = yaml.safe_load(rendered(saved(text, "spec.yaml")))["available_node_types"]["fetch"]
     node = fetch["node_config"]
     assert (fetch["min_workers"], fetch["max_workers"], node["InstanceType"]) == (2, 6, "c6i.2xlarge")
     assert (node["SubnetIds"], node["InstanceMarketOptions"]["MarketType"]) == (["subnet-0123456789abcdef0"], "spot")
@@ -137,7 +145,7 @@ def test_the_cluster_survives_import_and_render(saved):
 
 def test_a_count_in_quotes_is_kept_and_one_that_is_no_number_gets_a_remark(saved):
     quoted = SOUND.replace("workers: 2", "workers: '2'").replace("workers: 6", "workers: '6'").replace("140", "'140'")
-    first, second = (render_spec(saved(import_file(saved(text))[0], "spec.yaml"), None) for text in (quoted, SOUND))
+    first, second = (rendered(saved(import_file(saved(text))[0], "spec.yaml")) for text in (quoted, SOUND))
     assert first == second
     _, remarks = import_file(saved(SOUND.replace("workers: 2", "workers: few") + "idle_timeout_minutes: long\n"))
     assert [key for key in ("min_workers", "idle_timeout") if f"{remarks}".count(key)] == [
@@ -194,7 +202,7 @@ def test_a_value_of_the_wrong_kind_gives_findings_or_a_refusal(source, odd, data
     holder[key] = odd
     path = tmp_path_factory.getbasetemp() / "odd.yaml"
     path.write_text(yaml.safe_dump(file))
-    assert all(each.line > 0 and each.consequence for each in check_file(path))
+    assert all(each.line > 0 and each.cause for each in check_file(path))
     try:
         assert "name" in yaml.safe_load(import_file(path)[0])
     except SpecError:

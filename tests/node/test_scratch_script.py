@@ -71,7 +71,7 @@ def machine(tmp_path):
                 json.dumps({"disks": ROOT_DISK | disks | (others or {}), "mounted": False, "dlami": False})
             )
         state.write_text(json.dumps(json.loads(state.read_text()) | {"did": []} | changes))
-        script = REPOSITORY / "components/rayform/render/node/scratch.sh"
+        script = REPOSITORY / "components/rayform/node/setup/scratch.sh"
         environment = {"PATH": str(tools), "HOME": str(tmp_path), "DISKS": str(state), "RAYFORM_GROUP": "g"}
         result = subprocess.run(
             [shutil.which("bash"), script, "/scratch", model], env=environment, capture_output=True, text=True

@@ -15,5 +15,5 @@ def test_work_keeps_a_cluster_from_being_idle_but_not_past_its_life():
 
 def test_a_worker_powers_off_45_minutes_after_ray_last_ran():
     stand_ins = "sleep() { clock=$((clock + 1)); }; pgrep() { ((clock == 40)); }; shutdown() { echo $clock; }"
-    script = REPOSITORY / "components/rayform/render/node/orphan-watch.sh"
+    script = REPOSITORY / "components/rayform/node/setup/orphan-watch.sh"
     assert subprocess.check_output(["/bin/bash", "-c", f"PATH=; {stand_ins}; . '{script}'"], text=True) == "85\n"

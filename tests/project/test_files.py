@@ -3,10 +3,10 @@ import tarfile
 
 import pytest
 
+from rayform.node.files import place as place_files
 from rayform.project import files
 from rayform.project.files import FileSet
 from rayform.project.requirements import flatten
-from rayform.render.node import place_files
 
 
 def write(root, contents):

@@ -139,7 +139,7 @@ def test_a_node_checks_itself(tmp_path, node, reason):
     )
     if node["set_up"]:
         (tmp_path / ".rayform/set-up").touch()
-    script = REPOSITORY / "components/rayform/render/node/check.sh"
+    script = REPOSITORY / "components/rayform/node/setup/check.sh"
     result = subprocess.run(
         ["bash", script], env={"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}, capture_output=True, text=True
     )
