@@ -1,4 +1,4 @@
-"""One life of the tokenize cluster, cut to two workers. The tests run in order and share it."""
+"""The tokenize cluster, cut to two workers. The tests share it."""
 
 import base64
 import json
@@ -26,24 +26,31 @@ def workers(count, **more):
 
 
 @pytest.fixture(scope="module")
-def stack(aws, aws_project, tmp_path_factory):
+def deployed(aws, aws_project):
     before, first_call = aws.inventory(), len(aws.calls)
     laptop = aws_project("prod", overrides=workers(2))
-    laptop.pulumi("preview")
     with aws.failing(new_profile()), aws.failing(untaggable_at_first()):
         laptop.up()
     outputs = laptop.outputs()
-    runner = laptop.on_another_machine(tmp_path_factory.mktemp("runner"))
     yield SimpleNamespace(
-        laptop=laptop,
-        runner=runner,
-        outputs=outputs,
-        name=outputs["cluster_name"],
-        before=before,
-        first_call=first_call,
+        laptop=laptop, outputs=outputs, name=outputs["cluster_name"], first_calls=aws.calls[first_call:]
     )
-    if aws.instances(outputs["cluster_name"]):
-        laptop.destroy()
+    laptop.destroy()
+    assert aws.inventory() == before
+    assert aws.deleted_in_use == [], "the nodes must go before the network"
+    assert list((laptop.home / ".rayform").iterdir()) == []
+    assert_the_deployer_may(aws, first_call)
+
+
+@pytest.fixture
+def stack(deployed):
+    deployed.laptop.ensure_up(overrides=workers(2))
+    return deployed
+
+
+def heads_policy(aws, stack):
+    role = stack.outputs["head_role_arn"].split("/")[-1]
+    return aws.client("iam").get_role_policy(RoleName=role, PolicyName="rayform")["PolicyDocument"]
 
 
 def test_a_job_runs_on_both_workers(aws, stack):
@@ -53,8 +60,8 @@ def test_a_job_runs_on_both_workers(aws, stack):
     assert list(instances.values()) == ["head"]
 
 
-def test_the_workers_booted_beside_the_head_and_none_was_launched_twice(aws, stack):
-    launches = [call for call in aws.calls[stack.first_call :] if call.action == "RunInstances"]
+def test_the_workers_booted_beside_the_head_and_none_was_launched_twice(stack):
+    launches = [call for call in stack.first_calls if call.action == "RunInstances"]
     (call,) = [call for call in launches if "worker" in call.parameters.values()]
     assert (call.source, call.parameters["MaxCount"], launches[-1]) == (LAUNCHER, "2", call)
     assert base64.b64decode(call.parameters["UserData"]).startswith(b"#!/bin/sh")
@@ -73,27 +80,32 @@ def test_no_port_is_open_to_the_launcher_and_the_dashboard_wants_the_token(aws, 
     assert aws.hosts.run(head, f"{ask}{address}:8265/api/jobs/ {token}") == "000"
 
 
-def test_another_machine_sees_no_change_though_a_newer_image_is_out(aws, stack):
+@pytest.mark.extended
+def test_another_machine_sees_no_change_though_a_newer_image_is_out(aws, stack, tmp_path):
     aws.publish_images("us-west-2")
-    stack.runner.pulumi("up", "--yes", "--expect-no-changes")
+    stack.laptop.on_another_machine(tmp_path).pulumi("up", "--yes", "--expect-no-changes")
 
 
-def test_another_machine_changes_the_count_adds_a_group_and_running_work_survives(aws, stack):
-    work = stack.runner.start_work("shuffle")
-    stack.runner.configure(overrides=workers(1, small={"machine": "m6i.large", "min": 1, "max": 1}))
-    stack.runner.up()
+@pytest.mark.extended
+def test_another_machine_changes_the_count_adds_a_group_and_running_work_survives(aws, stack, tmp_path):
+    first_call, runner = len(aws.calls), stack.laptop.on_another_machine(tmp_path)
+    work = runner.start_work("shuffle")
+    stack.laptop.forget_what_is_up()
+    runner.configure(overrides=workers(1, small={"machine": "m6i.large", "min": 1, "max": 1}))
+    runner.up()
     eventually(lambda: len(aws.instances(stack.name)) == 3)
-    assert stack.runner.work() == work
+    assert runner.work() == work
+    runner.python_on_head("result = ray.kill(ray.get_actor('trainer'))")
 
-
-def test_the_heads_policy_covers_its_calls_and_no_more(aws, stack):
-    role = stack.outputs["head_role_arn"]
-    policy = aws.client("iam").get_role_policy(RoleName=role.split("/")[-1], PolicyName="rayform")["PolicyDocument"]
     address = stack.outputs["head_address"].split(":")[0]
-    recorded = [call for call in aws.calls[stack.first_call :] if call.source == address and call.parameters]
+    recorded = [call for call in aws.calls[first_call:] if call.source == address and call.parameters]
     calls = {json.dumps(call.parameters): call for call in recorded}.values()
     assert {call.action for call in calls} == {"DescribeInstances", "RunInstances", "CreateTags", "TerminateInstances"}
-    assert denied(policy, [check for call in calls for check in checks_for(call, aws)]) == []
+    assert denied(heads_policy(aws, stack), [check for call in calls for check in checks_for(call, aws)]) == []
+
+
+def test_the_heads_policy_reaches_no_further_than_its_own_workers(aws, deployed):
+    stack, policy, role = deployed, heads_policy(aws, deployed), deployed.outputs["head_role_arn"]
 
     def node(action, source, cluster, kind, **more):
         context = {f"aws:{source}/ray-cluster-name": cluster, f"aws:{source}/ray-node-type": kind}
@@ -114,11 +126,3 @@ def test_the_heads_policy_covers_its_calls_and_no_more(aws, stack):
         Check("s3:PutObject", "arn:aws:s3:::commoncrawl/key"),
     ]
     assert denied(policy, forbidden) == forbidden
-
-
-def test_destroy_leaves_nothing_and_the_nodes_go_before_the_network(aws, stack):
-    stack.runner.destroy()
-    assert aws.inventory() == stack.before
-    assert aws.deleted_in_use == []
-    assert list((stack.runner.home / ".rayform").iterdir()) == []
-    assert_the_deployer_may(aws, stack.first_call)

@@ -36,16 +36,20 @@ def test_finetune(aws, aws_project, registry, mirror):
 
 
 @pytest.fixture(scope="module")
-def mixed(aws, aws_project, registry):
+def stack(aws, aws_project, registry):
     for name in ("feat-image:1", "train-image:1"):
         registry.push(f"{ECR}/{name}")
     another_ray = {"opt/python/lib/python3.11/site-packages/ray/__init__.py": "__version__ = '2.9.0'"}
     registry.push(f"{ECR}/train-image:old", files=another_ray)
     project = aws_project("mixed", "ray_configs/mixed-images.yaml", {"launch_timeout": "6m"})
     project.configure(**{"aws:region": "us-east-2"})
-    project.up()
     yield project
     project.destroy()
+
+
+@pytest.fixture
+def mixed(stack):
+    return stack.ensure_up(overrides={"launch_timeout": "6m"})
 
 
 def test_a_cpu_task_and_a_gpu_task_each_run_in_their_own_image(mixed):

@@ -1,4 +1,4 @@
-"""Changes to a running local cluster. The tests run in order and share it."""
+"""Changes to a running local cluster. The tests share it."""
 
 import shutil
 
@@ -15,12 +15,8 @@ SPEC = {"name": "days", "local": {}, "workers": {"train": GROUP, "other": GROUP}
 
 
 class Cluster(Project):
-    spec = SPEC
-
-    def change(self, keep=True, **changes):
-        spec = merge(self.spec, changes)
-        self.configure(spec)
-        self.spec = spec if keep else self.spec
+    def change(self, **changes):
+        self.configure(merge(SPEC, changes))
         return self
 
     def nodes(self):
@@ -31,15 +27,19 @@ class Cluster(Project):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("days")
     cluster = Cluster(folder, folder / "state", "dev").init(SPEC)
-    cluster.up()
     yield cluster
     cluster.destroy()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+def cluster(stack):
+    return stack.ensure_up(SPEC)
+
+
+@pytest.fixture
 def work(cluster):
     return cluster.start_work("train")
 
@@ -57,22 +57,18 @@ def test_a_changed_group_is_replaced_and_a_new_one_added_while_the_rest_runs_on(
     cluster.preview("--expect-no-changes")
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [
+def test_updates_that_would_kill_work_stop_and_list_it(cluster, work):
+    before = cluster.nodes()
+    for changes in [
         {"workers": {"train": {"env": {"VERSION": "9"}}}},
         {"workers": {"train": {"min": 0, "max": 0}}},
         {"head": {"labels": {"a": "b"}}},
         {"name": "renamed"},
-    ],
-    ids=["its-group", "a-lower-max", "the-head", "the-name"],
-)
-def test_an_update_that_would_kill_work_stops_and_lists_it(cluster, work, changes):
-    before = cluster.nodes()
-    output = cluster.change(keep=False, **changes).up(fails=True)
-    assert "this update would kill running work:" in output
-    assert "actor trainer" in output
-    assert cluster.nodes() == before
+    ]:
+        output = cluster.change(**changes).up(fails=True)
+        assert "this update would kill running work:" in output, changes
+        assert "actor trainer" in output
+        assert cluster.nodes() == before
 
 
 def test_a_removed_group_goes_and_a_waiting_update_goes_on_when_the_work_ends(cluster, work):
@@ -92,16 +88,16 @@ def test_a_lost_head_is_brought_back_and_its_workers_are_not_left_behind(cluster
     processes.kill(str(head).__eq__)
     shutil.rmtree(head)
     assert "has no running head" in cluster.change().up()
-    assert len(cluster.nodes()) == 2
+    assert len(cluster.nodes()) == 3
     assert not before & cluster.nodes()
 
 
 def test_interrupt_rebuilds_a_busy_cluster_which_then_shuts_down_only_when_idle(cluster):
-    cluster.start_work("other")
+    cluster.start_work("train")
     before = cluster.nodes()
     cluster.change(when_busy="interrupt", head={"labels": {"a": "b"}}, shutdown={"idle": "20s"}).up()
     assert not before & cluster.nodes()
 
-    assert cluster.python_on_head("import time; time.sleep(35); result = len(ray.nodes())") == 2
+    assert cluster.python_on_head("import time; time.sleep(35); result = len(ray.nodes())") == 3
     eventually(lambda: not cluster.nodes() and not processes.find(lambda node: node.startswith(str(cluster.home))))
     assert "has no running head; a cluster is started" in cluster.preview()

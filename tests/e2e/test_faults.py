@@ -1,4 +1,4 @@
-"""Things going wrong on AWS. The tests run in order on one stack, beside two neighbours that must come to no harm."""
+"""Things going wrong on AWS. The tests share one stack, beside two neighbours that must come to no harm."""
 
 import itertools
 import signal
@@ -44,13 +44,27 @@ def neighbours_are_untouched(aws, neighbours):
 
 
 @pytest.fixture(scope="module")
-def project(aws, aws_project, neighbours):
+def stack(aws, aws_project, neighbours):
     before = aws.inventory()
     project = aws_project("dev", SPEC)
     project.before = before
     yield project
-    if aws.instances(NAME):
+    if aws.inventory() != before:
         project.destroy()
+
+
+@pytest.fixture
+def project(stack):
+    """With a head and one worker."""
+    return stack.ensure_up(SPEC)
+
+
+@pytest.fixture
+def fresh(aws, stack):
+    """With no node."""
+    if aws.instances(NAME):
+        stack.destroy_nodes()
+    return stack
 
 
 def change(project, **changes):
@@ -70,26 +84,25 @@ def refusing_workers(code, message, only=lambda call: True):
     return fault
 
 
-def test_head_set_up_fails_so_its_worker_goes_and_destroy_removes_the_head(aws, project):
-    output = change(project, head={"setup": "echo no licence; exit 3"}).up(fails=True)
+def test_head_set_up_fails_so_its_worker_goes_and_destroy_removes_the_head(aws, fresh):
+    output = change(fresh, head={"setup": "echo no licence; exit 3"}).up(fails=True)
     assert "group head: the setup command `echo no licence; exit 3` exited with 3: no licence" in output
     assert "Still running and billing: 1 x head. " in output
     assert [tags(each)["ray-node-type"] for each in aws.instances(NAME, ["terminated"])] == ["worker"]
-    assert f"Log: {project.home}/.rayform/{NAME}/launch.log" in output
-    project.destroy_nodes()
+    assert f"Log: {fresh.home}/.rayform/{NAME}/launch.log" in output
+    fresh.destroy_nodes()
     assert aws.instances(NAME) == []
 
 
-def test_a_denied_ssm_session_is_not_taken_for_a_slow_boot(aws, project):
+def test_a_denied_ssm_session_is_not_taken_for_a_slow_boot(aws, fresh):
     with aws.failing(sessions_refused("AccessDeniedException")):
-        output = change(project).up(fails=True)
+        output = change(fresh).up(fails=True)
     assert "`ray up` failed" in output
     assert "Allow ssm:StartSession" in output
-    project.destroy_nodes()
 
 
-def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, project):
-    up = change(project).start_up()
+def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, fresh):
+    up = change(fresh).start_up()
     eventually(lambda: nodes(aws, "worker"))
     engine = psutil.Process(up.pid)
     plugins = engine.children()
@@ -104,25 +117,21 @@ def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, project):
     up.communicate()
     assert len(launcher) == 3
     assert psutil.wait_procs(launcher, timeout=30)[1] == []
-    project.pulumi("cancel", "--yes")
-    project.destroy_nodes()
+    fresh.pulumi("cancel", "--yes")
+    fresh.destroy_nodes()
     assert aws.instances(NAME) == []
 
 
-def test_up_is_interrupted_and_then_worker_set_up_fails(aws, project):
-    up = change(project, workers={"main": {"setup": "exit 4"}}).start_up()
+def test_up_is_interrupted_then_a_worker_fails_and_then_it_resumes_through_errors_and_a_full_zone(aws, fresh):
+    up = change(fresh, workers={"main": {"setup": "exit 4"}}).start_up()
     eventually(lambda: nodes(aws, "head"))
     up.send_signal(signal.SIGINT)
     up.communicate(timeout=300)
     assert up.returncode != 0
 
-    output = project.up(fails=True)
+    output = fresh.up(fails=True)
     assert "group main: the setup command `exit 4` exited with 4" in output
-    assert len(nodes(aws, "head")) == 1
-
-
-def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, project):
-    heads, turns = nodes(aws, "head"), itertools.count()
+    (head,), turns = nodes(aws, "head"), itertools.count()
 
     def in_first_zone(call):
         (subnet,) = aws.client("ec2").describe_subnets(SubnetIds=[call.parameters["SubnetId"]])["Subnets"]
@@ -137,10 +146,10 @@ def test_up_resumes_through_throttling_server_errors_and_a_full_first_zone(aws, 
 
     full = refusing_workers("InsufficientInstanceCapacity", "none", in_first_zone)
     with aws.failing(flaky), aws.failing(full):
-        change(project).up()
+        change(fresh).up()
     (worker,) = nodes(aws, "worker")
     assert worker.ec2_backend.get_subnet(worker.subnet_id).availability_zone == "us-west-2b"
-    assert all(head.state == "running" for head in heads)
+    assert head.state == "running"
 
 
 @pytest.mark.parametrize(
@@ -154,8 +163,7 @@ def test_a_refusal_is_reported_with_its_fix(aws, project, code, timeout, cause, 
     with aws.failing(refusing_workers(code, "no")):
         output = change(project, workers={"main": {"min": 2}}, launch_timeout=timeout).up(fails=True)
         assert all(text in output for text in (cause, code, fix, "billing: 1 x head, 1 x main")), output
-        if code == "VcpuLimitExceeded":
-            change(project).up()
+        change(project).up()  # while no second worker can start
 
 
 def test_tags_rights_and_ssh_sources_change_under_a_running_job_and_a_rename_is_stopped(aws, project):
@@ -169,6 +177,7 @@ def test_tags_rights_and_ssh_sources_change_under_a_running_job_and_a_rename_is_
     assert "replace" in project.preview()
     assert "actor trainer" in project.up(fails=True)
     assert (aws.inventory(), project.work()) == (inventory, work)
+    project.python_on_head("result = ray.kill(ray.get_actor('trainer'))")
 
 
 def test_with_interrupt_a_live_change_survives_failed_ssh_calls(aws, project):

@@ -1,4 +1,4 @@
-"""The workflows' steps and the daily commands, on fresh runners that share only the state. In order, on one stack."""
+"""The workflows' steps and the daily commands, on fresh runners that share only the state."""
 
 import json
 import os
@@ -28,7 +28,7 @@ def play(runner, action, fails=False):
 
 
 @pytest.fixture(scope="module")
-def runner(aws, aws_project, tmp_path_factory):
+def deployed(aws, aws_project, tmp_path_factory):
     before = aws.inventory()
     first = aws_project("dev", overrides=OVERRIDES)
     assert "to create" in play(first, "preview")
@@ -37,7 +37,15 @@ def runner(aws, aws_project, tmp_path_factory):
     second = first.on_another_machine(tmp_path_factory.mktemp("runner"))
     second.before = before
     yield second
-    second.destroy()
+    if aws.inventory() != before:
+        second.destroy()
+
+
+@pytest.fixture
+def runner(aws, deployed):
+    if aws.inventory() == deployed.before:
+        play(deployed, "deploy")
+    return deployed
 
 
 def test_the_health_check_passes(runner):

@@ -59,9 +59,10 @@ def project(aws, aws_project, mirror):
             return error("InsufficientInstanceCapacity", "There is no Spot capacity available")
         return None
 
-    project.first_call = len(aws.calls)
+    first_call = len(aws.calls)
     with aws.failing(no_spot):
         project.up()
+    project.first_calls = aws.calls[first_call:]
     yield project
     project.destroy()
 
@@ -78,7 +79,7 @@ def test_workers_launched_together_all_have_everything(project, hosts):
                 "open files": files[0] >= min(65536, files[1]),
                 "scratch": os.listdir(os.environ["RAYFORM_SCRATCH"]),
             }
-        result = on_each_worker(facts), open(os.path.expanduser("~/ran")).read()
+        result = on_each_worker(facts, "main"), open(os.path.expanduser("~/ran")).read()
     """)
     expected = {
         "python": hosts.python_version,
@@ -91,16 +92,14 @@ def test_workers_launched_together_all_have_everything(project, hosts):
 
 
 def test_machines_are_tried_in_order_with_on_demand_last(aws, project):
-    launches = [
-        call for call in aws.calls[project.first_call :] if call.action == "RunInstances" and call.source != LAUNCHER
-    ]
+    launches = [call for call in project.first_calls if call.action == "RunInstances" and call.source != LAUNCHER]
     tried = [
         (call.parameters["InstanceType"], "InstanceMarketOptions.MarketType" in call.parameters) for call in launches
     ]
     assert list(dict.fromkeys(tried)) == [("c5.large", True), ("c5a.large", True), ("c5.large", False)]
     outputs = project.outputs()
     types = [tags(each)["ray-user-node-type"] for each in aws.instances(outputs["cluster_name"])]
-    assert sorted(types) == ["head", *["main--c5-large-od"] * 3]
+    assert [each for each in types if each.startswith("main")] == ["main--c5-large-od"] * 3
 
     role = outputs["head_role_arn"].split("/")[-1]
     policy = aws.client("iam").get_role_policy(RoleName=role, PolicyName="rayform")["PolicyDocument"]
@@ -118,7 +117,7 @@ def test_a_late_worker_gets_the_heads_versions(project, mirror):
 
 
 def test_an_edit_reaches_running_nodes_and_set_up_does_not_run_again(project):
-    work = project.start_work("main")
+    work = project.start_work("late")
     (project.folder / "src/a.txt").write_text("second")
     (project.folder / "src/b.txt").unlink()
     project.up()

@@ -24,8 +24,9 @@ ray.init(namespace="tests", log_to_driver=False)
 def on_group(group, function, **options):
     return ray.remote(function).options(label_selector={"rayform/group": group}, **options).remote()
 
-def on_each_worker(function):
+def on_each_worker(function, group=None):
     workers = [node for node in ray.nodes() if node["Alive"] and node["Labels"]["rayform/group"] != "head"]
+    workers = [node for node in workers if group in (None, node["Labels"]["rayform/group"])]
     task = ray.remote(num_cpus=0)(function)
     return ray.get([task.options(label_selector={"ray.io/node-id": n["NodeID"]}).remote() for n in workers])
 
@@ -39,7 +40,7 @@ class Trainer:
 class Project:
     def __init__(self, folder, backend, stack, environment=None, through=()):
         """`through` is the command that runs the user's commands on another host."""
-        self.through = through
+        self.through, self._applied = through, None
         self.folder, self.home, self.backend, self.stack = folder / "project", folder / "home", backend, stack
         self._cloud = environment or {}
         self.home.mkdir(parents=True)
@@ -124,7 +125,25 @@ class Project:
         return output
 
     def pulumi(self, *arguments, **options):
-        return self.run(find_pulumi(), *arguments, "--non-interactive", "--color=never", **options)
+        if arguments[0] in ("up", "destroy"):
+            self._applied = None
+        output = self.run(find_pulumi(), *arguments, "--non-interactive", "--color=never", **options)
+        if arguments[0] == "up" and not options.get("fails"):
+            self._applied = self._configuration()
+        return output
+
+    def _configuration(self):
+        return [yaml.safe_load(path.read_text()) for path in sorted(self.folder.glob("*.yaml"))]
+
+    def forget_what_is_up(self):
+        self._applied = None
+
+    def ensure_up(self, spec=None, overrides=None):
+        """Gives a test that shares a cluster the state that it starts from, whatever ran before it."""
+        self.configure(spec, overrides)
+        if self._applied != self._configuration():
+            self.up()
+        return self
 
     def up(self, *arguments, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *arguments, **options)
@@ -133,6 +152,7 @@ class Project:
         return self.pulumi("preview", *arguments, **options)
 
     def start_up(self):
+        self._applied = None
         return self.start(find_pulumi(), "up", "--yes", "--skip-preview", "--non-interactive")
 
     def destroy_nodes(self, **options):
@@ -166,8 +186,8 @@ class Project:
 
     def start_work(self, group):
         """Leaves an actor running on the group. Returns what `work` gives for as long as it lives."""
-        options = f"name='trainer', lifetime='detached', label_selector={{'rayform/group': '{group}'}}"
-        return self.python_on_head(f"result = ray.get(Trainer.options({options}).remote().identity.remote())")
+        options = f"'trainer', lifetime='detached', get_if_exists=True, label_selector={{'rayform/group': '{group}'}}"
+        return self.python_on_head(f"result = ray.get(Trainer.options(name={options}).remote().identity.remote())")
 
     def work(self):
         return self.python_on_head("result = ray.get(ray.get_actor('trainer').identity.remote(), timeout=30)")
