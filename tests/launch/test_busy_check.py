@@ -4,7 +4,7 @@ from rayform.aws.known_errors import KNOWN_ERRORS
 from rayform.core.changes import Change, Effect
 from rayform.core.errors import LaunchError
 from rayform.core.names import group_id
-from rayform.launch.busy_check import protect_work, work_at_risk
+from rayform.launch.busy_check import protect_work, wait_or_refuse, work_at_risk
 from rayform.launch.readiness import reason_to_give_up
 from rayform.node.messages import ClusterStatus
 from tests.launch.fakes import FakeFleet, node, request_of
@@ -54,3 +54,11 @@ def test_only_a_lasting_refusal_ends_the_wait(code, seconds, gives_up):
     fleet.known_errors = KNOWN_ERRORS
     troubles = {"cpu": {"refusals": {"cpu": f"Node Launch Exception ({code}): no"}, "seconds": seconds}}
     assert bool(reason_to_give_up(status(troubles=troubles), fleet)) == gives_up
+
+
+def test_waiting_ends_with_the_work_or_at_the_time_limit():
+    answers = iter([["job a"], ["job a"], []])
+    wait_or_refuse(lambda: next(answers), "wait", timeout=60, pause=0)
+    assert list(answers) == []
+    with pytest.raises(LaunchError, match=r"(?s)job 19\n  and 5 more.*raise launch_timeout"):
+        wait_or_refuse(lambda: [f"job {number}" for number in range(25)], "wait", timeout=0, pause=0)

@@ -1,33 +1,59 @@
-"""The launcher and the head's supervisor rely on these. They fail when Ray changes them."""
+"""What the head relies on in Ray's private parts. These fail when a new Ray changes them."""
 
 import inspect
+import time
 
 from ray.autoscaler._private import updater
-from ray.autoscaler.v2.instance_manager import node_provider
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
+from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError
 from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
 from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEvent
-from rayform.render.node import autoscaler_log
+
+from rayform.node import paths
+from rayform.node.ray_adapter import monitor
+from rayform.node.ray_adapter.autoscaler_log import SetupFailure, SetupFailures
+from rayform.node.ray_adapter.state import RayState, Refusal
 
 
-def test_a_failed_set_up():
-    instance = Instance(instance_id="a", instance_type="gpu", cloud_instance_id="i-1", status=Instance.RAY_INSTALLING)
-    update = InstanceUpdateEvent(new_instance_status=Instance.RAY_INSTALL_FAILED, details="why")
-    found = autoscaler_log.FAILED.search(InstanceUtil.get_log_str_for_update(instance, update))
-    assert found.groupdict() == {"node_type": "gpu", "instance": "i-1", "reason": "why"}
+def test_a_failed_set_up_is_read_once_with_the_nodes_own_reason(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    paths.ray_logs().mkdir(parents=True)
+    failures = SetupFailures()
+    instance = Instance(instance_id="a", instance_type="g--od", cloud_instance_id="i-1", status=Instance.RAY_INSTALLING)
+    update = InstanceUpdateEvent(new_instance_status=Instance.RAY_INSTALL_FAILED, details="ssh failed")
+    (paths.ray_logs() / "monitor.log").write_text(InstanceUtil.get_log_str_for_update(instance, update) + "\n")
+    (paths.ray_logs() / "monitor.out").write_text("RAYFORM-FAILURE g no GPU\r\n")
+    assert list(failures.new({"g--od": "g"})) == [SetupFailure("g", "i-1", "no GPU")]
+    assert list(failures.new({"g--od": "g"})) == []
 
 
-def test_a_refused_launch():
-    template = "Failed to launch {} nodes of type {}: {}"
-    assert template in inspect.getsource(node_provider)
-    assert autoscaler_log.REFUSED.search(template.format(2, "gpu", "why"))["reason"] == "why"
+def test_rays_report_gives_the_living_nodes_and_the_refused_launches():
+    reply = GetClusterStatusReply()
+    for status in (NodeStatus.IDLE, NodeStatus.DEAD):
+        reply.cluster_resource_state.node_states.add(node_id=b"\x01", ray_node_type_name="cpu", status=status)
+    reply.autoscaling_state.failed_instance_requests.add(
+        ray_node_type_name="gpu", reason="launch failed with no quota", failed_ts=7
+    )
+    state = RayState.from_reply(reply)
+    assert [(node.id, node.node_type, node.idle) for node in state.nodes] == [("01", "cpu", True)]
+    assert state.refusals == {Refusal("gpu", "no quota", 7)}
 
 
-def test_a_restarted_autoscaler_numbers_its_reports_from_its_storage():
-    storage = InMemoryStorage()
-    storage._version = 41
-    assert storage.update("table", "key", "value").version == 42
+def test_a_refused_launch_is_reported_with_what_the_cloud_said(monkeypatch):
+    error = LaunchNodeError("gpu", 1, "request", time.time_ns(), cause=RuntimeError("VcpuLimitExceeded"))
+    assert "VcpuLimitExceeded" not in str(error), "Ray now does this itself"
+    monkeypatch.setattr(LaunchNodeError, "__str__", LaunchNodeError.__str__)
+    monitor._report_the_clouds_reason()
+    assert str(error) == "VcpuLimitExceeded"
 
 
-def test_the_waits_that_the_launcher_shortens():
+def test_a_restarted_autoscaler_numbers_its_reports_above_the_last_ones(monkeypatch):
+    monkeypatch.setattr(InMemoryStorage, "__init__", InMemoryStorage.__init__)
+    started = int(time.time())
+    monitor._number_reports_from_the_clock()
+    assert InMemoryStorage().update("table", "key", "value").version > started
+
+
+def test_the_wait_that_the_launcher_shortens():
     assert "time.sleep(READY_CHECK_INTERVAL)" in inspect.getsource(updater.NodeUpdater.wait_ready)

@@ -1,0 +1,179 @@
+"""What `up` does to a cluster in each state, with the cloud, the head and `ray up` in memory."""
+
+import dataclasses
+import json
+import subprocess
+
+import pytest
+
+from rayform.core.errors import LaunchError
+from rayform.launch import up as up_module
+from rayform.launch.drift import LAUNCH_TAG
+from rayform.launch.ray_adapter.up_hooks import protect_head
+from rayform.node.messages import PROTOCOL, Fingerprint
+from rayform.spec.load import merge
+from tests.launch.fakes import SECRETS, FakeFleet, node, request_of
+from tests.specs import LOCAL
+
+SPEC = merge(LOCAL, {"workers": {"cpu": {"min": 1}, "gpu": {"min": 1, "max": 1}}})
+NEW_HEAD = {"head": {"labels": {"a": "b"}}}
+
+
+class Cluster(FakeFleet):
+    """Also stands in for RayLauncher. Its autoscaler starts the missing workers whenever it is asked for its status."""
+
+    def __init__(self):
+        super().__init__()
+        self.steps, self.work, self.made, self.answer = [], [], 0, {}
+        self.reachable, self.fault = True, lambda: None
+
+    def up(self, when_busy="refuse", **changes):
+        self.request = request_of(SPEC, {"when_busy": when_busy, "timeout": 1}, **changes)
+        self.steps.clear()
+        return up_module.up(self.request, SECRETS, self, "launch-1")
+
+    def ids(self):
+        return sorted(each.id for each in self.present)
+
+    def add(self, group, **tags):
+        self.made += 1
+        kind = "head" if group == "head" else "worker"
+        self.present.append(node(f"{group}-{self.made}", kind, **{"ray-user-node-type": group, **tags}))
+
+    def tag(self, nodes, tags):
+        ids = {each.id for each in nodes}
+        self.present = [
+            dataclasses.replace(each, tags={**each.tags, **tags}) if each.id in ids else each for each in self.present
+        ]
+
+    def start_cluster(self, early_workers):
+        self.steps.append("start")
+        self.add("head")
+        self.add("cpu")
+        self.fault()
+        self.tag([self.head()], {"ray-runtime-config": "done"})
+        self.outline = self.request.outline
+
+    def prepare_update(self, head):
+        pass
+
+    def update_head(self, head):
+        self.steps.append("send")
+        self.fault()
+        self.outline = self.request.outline
+
+    def run(self, node, command, timeout):
+        if not self.reachable:
+            return subprocess.CompletedProcess(command, 255, "", "connection refused")
+        if "status.py" not in command:
+            self.steps.append(command.split("/")[-1])
+            return subprocess.CompletedProcess(command, 0, "", "")
+        for group, limits in self.outline.groups.items():
+            if limits.min and not any(each.node_type == group for each in self.present):
+                self.add(group)
+        nodes = [{"id": each.id, "instance": each.id, "node_type": each.node_type, "ip": ""} for each in self.present]
+        running = dict.fromkeys(("ray_running", "autoscaler_running", "autoscaler_reported"), True)
+        status = self.outline.model_dump() | running | {"nodes": nodes, "work": self.work, "address": "10.0.0.1:6379"}
+        return subprocess.CompletedProcess(command, 0, json.dumps(status | self.answer), "")
+
+
+@pytest.fixture
+def empty(home, monkeypatch):
+    cluster = Cluster()
+    monkeypatch.setattr(up_module, "RayLauncher", lambda *arguments: cluster)
+    return cluster
+
+
+@pytest.fixture
+def cluster(empty):
+    empty.up()
+    assert empty.ids() == ["cpu-2", "gpu-3", "head-1"]
+    return empty
+
+
+def ray_up_fails():
+    raise LaunchError("`ray up` failed")
+
+
+def test_a_new_cluster_is_started_and_its_head_is_marked_with_what_it_runs(empty):
+    assert empty.up() == "10.0.0.1:6379"
+    tags = empty.head().tags
+    assert (Fingerprint.from_tags(tags), tags[LAUNCH_TAG]) == (empty.request.outline.fingerprint, "launch-1")
+
+
+def test_a_head_that_fails_stays_to_be_looked_at_and_the_next_up_starts_afresh(empty):
+    empty.fault = ray_up_fails
+    with pytest.raises(LaunchError, match="Still running and billing: 1 x head"):
+        empty.up()
+    empty.fault = lambda: None
+    empty.up()
+    assert empty.ids() == ["cpu-4", "gpu-5", "head-3"]
+
+
+def test_a_live_change_restarts_only_the_autoscaler_though_work_is_running(cluster):
+    cluster.work = [{"kind": "job", "name": "train"}]
+    cluster.up(idle_timeout="9m")
+    assert cluster.steps == ["autoscaler.py hold", "send", "sync_workers.py", "autoscaler.py resume"]
+    assert cluster.terminated == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "left"),
+    [
+        ({"workers": {"gpu": {"env": {"A": "b"}}}}, ["cpu-2", "gpu-4", "head-1"]),
+        ({"workers": {"gpu": None}}, ["cpu-2", "head-1"]),
+        (NEW_HEAD, ["cpu-5", "gpu-6", "head-4"]),
+    ],
+)
+def test_only_the_nodes_whose_settings_changed_are_replaced_and_not_under_running_work(cluster, changes, left):
+    cluster.work = [{"kind": "actor", "name": "trainer", "node": "gpu-3"}]
+    with pytest.raises(LaunchError, match="actor trainer"):
+        cluster.up(**changes)
+    assert (cluster.steps, cluster.terminated) == ([], [])
+    cluster.up("interrupt", **changes)
+    assert cluster.ids() == left
+
+
+def test_a_failed_update_gives_the_autoscaler_its_old_config_and_removes_no_node(cluster):
+    before, cluster.fault = cluster.head().tags, ray_up_fails
+    with pytest.raises(LaunchError, match="`ray up` failed"):
+        cluster.up(workers={"gpu": None})
+    assert (cluster.steps[-1], cluster.terminated, cluster.head().tags) == ("autoscaler.py undo", [], before)
+
+
+def test_an_update_fails_if_the_head_is_another_machine_afterwards(cluster):
+    def replace_the_head():
+        cluster.terminate([cluster.head()])
+        cluster.add("head")
+
+    cluster.fault = replace_the_head
+    with pytest.raises(LaunchError, match="the head head-1 went away during the update"):
+        cluster.up(idle_timeout="9m")
+
+
+def test_ray_up_may_remove_any_node_but_the_head_that_is_being_updated():
+    class Provider:
+        def terminate_node(self, node_id):
+            return f"removed {node_id}"
+
+    protect_head(Provider, "head-1")
+    assert Provider().terminate_node("cpu-2") == "removed cpu-2"
+    with pytest.raises(SystemExit, match="It was kept"):
+        Provider().terminate_node("head-1")
+
+
+def test_a_head_that_cannot_be_reached_goes_only_if_the_spec_calls_for_a_new_one(cluster):
+    cluster.reachable = False
+    with pytest.raises(LaunchError, match="No node was touched"):
+        cluster.up("interrupt", idle_timeout="9m")
+    assert cluster.terminated == []
+    cluster.fault = lambda: setattr(cluster, "reachable", True)
+    cluster.up("interrupt", **NEW_HEAD)
+    assert "head-1" not in cluster.ids()
+
+
+def test_a_head_from_a_newer_rayform_is_left_alone(cluster):
+    cluster.answer = {"protocol": PROTOCOL + 1, "nodes": "in a new shape"}
+    with pytest.raises(LaunchError, match="a newer rayform set this cluster up"):
+        cluster.up(**NEW_HEAD)
+    assert (cluster.steps, cluster.terminated) == ([], [])
