@@ -6,6 +6,8 @@ from tests.rig.paths import REPOSITORY
 
 PACKAGE = REPOSITORY / "components/rayform"
 RAYS_PUBLIC_MODULES = (
+    "ray.exceptions",
+    "ray.scripts.scripts",  # the `ray` command
     "ray.util",
     "ray.job_submission",
     "ray.autoscaler.node_provider",

@@ -106,7 +106,7 @@ def test_what_only_ec2_knows_fails_at_preview_all_at_once_and_before_any_resourc
     assert [line.split(": ", 1)[1] for line in str(caught.value).splitlines()[1:]] == [
         "head.machine: 'm6i.xlarg' is not a known EC2 type; did you mean m6i.xlarge?",
         "workers.arm.ami: ami-0000000a is for x86_64, but m7g.large is arm64; change one",
-        "workers.arm.disk_gb: is smaller than ami-0000000a; use 50 or more",
+        "workers.arm.disk_gb: 20 is smaller than ami-0000000a; use 50 or more",
         "workers.big.machine: p5.48xlarge is not offered in us-west-2; change one",
         "workers.gpu.machine: g4dn.xlarge is not offered in us-west-2a, only in us-west-2b, us-west-2c; change one",
     ]

@@ -36,12 +36,12 @@ def test_aws_quotas_count_each_group_once_on_its_largest_machine():
 def gcp_verdicts(limits, **changes):
     gpus = {"machine": "n1-standard-8", "gpu": {"type": "T4", "count": 2}, "spot": True, "max": 2}
     spec = spec_of(merge(GCP, {"head": {"machine": "e2-standard-16"}, "workers": {"cpu": gpus}}), **changes)
-    return {each.subject.removeprefix("quota "): each.result for each in of_quotas(spec, limits)}
+    return {each.key[0].removeprefix("quota "): each.severity for each in of_quotas(spec, limits)}
 
 
 def test_gcp_spot_machines_count_as_others_until_they_have_a_quota():
     none = {"CPUS": 31, "PREEMPTIBLE_CPUS": 0, "NVIDIA_T4_GPUS": 3, "PREEMPTIBLE_NVIDIA_T4_GPUS": 0}
-    assert gcp_verdicts(none) == {"CPUS": "failed", "NVIDIA_T4_GPUS": "failed"}
+    assert gcp_verdicts(none) == {"CPUS": "error", "NVIDIA_T4_GPUS": "error"}
     granted = {"CPUS": 16, "PREEMPTIBLE_CPUS": 16, "PREEMPTIBLE_NVIDIA_T4_GPUS": 4}
     assert gcp_verdicts(granted) == dict.fromkeys(granted, "ok")
 
@@ -50,7 +50,7 @@ def test_gcp_quotas_that_a_new_project_meets_first():
     needed = {"GPUS_ALL_REGIONS": 4, "CPUS_ALL_REGIONS": 32, "SSD_TOTAL_GB": 300, "IN_USE_ADDRESSES": 3, "INSTANCES": 3}
     assert dict.fromkeys(needed, "ok").items() < gcp_verdicts(needed).items()
     one_short = {metric: limit - 1 for metric, limit in needed.items()}
-    assert dict.fromkeys(needed, "failed").items() < gcp_verdicts(one_short).items()
+    assert dict.fromkeys(needed, "error").items() < gcp_verdicts(one_short).items()
     assert "IN_USE_ADDRESSES" not in gcp_verdicts(one_short, gcp={"network": {"private": True}})
     assert gcp_verdicts({}) == {"CPUS": "warning", "NVIDIA_T4_GPUS": "warning"}
 

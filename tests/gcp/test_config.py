@@ -98,7 +98,7 @@ def test_raw_metadata_does_not_take_the_key_away():
         ({"machine": "a3-highgpu-2g"}, "a3-highgpu-2g is not sold on demand"),
         ({"gpu": "H100"}, "use machine a3-highgpu-1g with spot: true"),
         ({"spot": {"max_price": 1}}, "take no bid"),
-        ({"ami": "ami-0000000a"}, "is for the aws target only"),
+        ({"ami": "ami-0000000a"}, "has no effect on the gcp target"),
     ],
 )
 def test_one_mistake_gives_one_message(group, message):

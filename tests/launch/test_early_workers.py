@@ -38,6 +38,6 @@ def test_a_worker_that_no_head_claims_powers_off(tmp_path):
         (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
         (tmp_path / name).chmod(0o755)
     (tmp_path / "sh").symlink_to("/bin/sh")
-    script = (files("rayform.render") / "node/unclaimed-watch.sh").read_text()
+    script = (files("rayform.node") / "setup/unclaimed-watch.sh").read_text()
     output = subprocess.check_output(["/bin/sh", "-c", script], env={"PATH": str(tmp_path)}, text=True)
     assert output.splitlines() == ["--on-active=45min", "shutdown -h now"]

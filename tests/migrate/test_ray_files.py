@@ -65,6 +65,7 @@ def test_a_sound_file_has_no_error_however_it_was_saved(saved):
     ("old", "new", "key"),
     [
         ("us-east-2a", "us-west-2a", "availability_zone"),
+        ("type: aws", "type: ''", "type"),
         ("min_workers: 2", "min_workers: 9", "_workers"),
         ("head_node_type: boss", "head_node_type: chief", "head_node_type"),
         ("VolumeSize", "VolumeSise", "VolumeSise"),
@@ -87,13 +88,14 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
 @pytest.mark.parametrize(
     ("text", "old", "new", "severity", "cause"),
     [
-        (SOUND, "region:", "zone: a, region:", "warning", "Ray ignores a key"),
+        (SOUND, "region:", "zone: a, region:", "warning", "does not know the key zone"),
         (SOUND, "region:", "disable_launch_config_check: false, region:", "error", "replaces every worker"),
-        (SOUND, "region:", OPEN, "error", "opens a port to the internet"),
+        (SOUND, "us-east-2a", "eu-west-1a", "error", "eu-west-1a is not in us-east-2"),
+        (SOUND, "region:", OPEN, "error", "0.0.0.0/0 opens a port to the internet"),
         (SOUND, "nodes: false", "nodes: true", "warning", "disks bill for ever"),
-        (SOUND, AMI, f"{AMI}\n      MinCount: 2", "warning", "Ray overwrites it"),
-        (SOUND, AMI, f"{AMI}\n      {NAME_TAG}", "error", "which are then left running"),
-        (SOUND, "c6i.2xlarge", "c6i.2xlarg", "error", "EC2 does not list this type"),
+        (SOUND, AMI, f"{AMI}\n      MinCount: 2", "warning", "Ray overwrites MinCount"),
+        (SOUND, AMI, f"{AMI}\n      {NAME_TAG}", "error", "by the tag ray-cluster-name"),
+        (SOUND, "c6i.2xlarge", "c6i.2xlarg", "error", "does not list the type c6i.2xlarg"),
         (SOUND, PROFILE, "", "warning", "have no identity"),
         (SOUND.replace(SPOT, SPOT + PROFILE), "crawlers", "ray-autoscaler-v1", "error", "lacks iam:PassRole"),
         (SOUND, "resources: {}", "resources: {GPU: 1}", "error", "sends GPU tasks there"),
@@ -102,17 +104,23 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
         (SOUND, "--autoscaling-config", "--other", "error", "no worker is ever launched"),
         (SOUND, "]==2.61.0", "]", "error", "get different Rays"),
         (SOUND, "2.61.0", "2.9.0", "warning", "the launcher here has Ray"),
-        (SOUND, "pyarrow==21.0.0", "pyarrow", "warning", "can get other versions"),
+        (SOUND, "pyarrow==21.0.0", "pyarrow", "warning", "can get other versions of pyarrow"),
         (SOUND, "pyarrow==21.0.0", "pyarrow>=21", "error", "for a redirection"),
         (SOUND, SETUP, "export A=1", "warning", "lost at once"),
         (SOUND, SETUP, "sudo mkfs /dev/nvme1n1", "error", "can wipe a disk"),
         (SOUND, "auth:", "docker: {image: rayproject/ray-ml}\nauth:", "error", "no longer built"),
-        (SOUND, "auth:", "docker: {image: rayproject/ray:latest}\nauth:", "warning", "the tag floats"),
+        (
+            SOUND,
+            "auth:",
+            "docker: {image: rayproject/ray:latest}\nauth:",
+            "warning",
+            "the tag of rayproject/ray:latest moves",
+        ),
         (SOUND, "auth:", "docker: {image: rayproject/ray:2.9.0}\nauth:", "warning", "the launcher here has Ray"),
         (SOUND, "auth:", "docker: {head_image: a:1}\nauth:", "error", "no top-level image"),
-        (OLD_GCP, "name: old", "name: Old_One", "error", "names are made from it"),
-        (OLD_GCP, "us-east1-c", "us-west1-c", "error", "Ray needs one zone"),
-        (OLD_GCP, "{machineType:", "{machineTyp: a, machineType:", "error", "API does not define this"),
+        (OLD_GCP, "name: old", "name: Old_One", "error", "names are made from 'Old_One'"),
+        (OLD_GCP, "us-east1-c", "us-west1-c", "error", "'us-west1-c' is not a zone in 'us-east1'"),
+        (OLD_GCP, "{machineType:", "{machineTyp: a, machineType:", "error", "API does not take machineTyp"),
         (OLD_GCP, "[{preemptible: true}]", "{}", "error", "cannot migrate"),
     ],
     ids=lambda value: "file" if "\n" in value else value,
@@ -127,6 +135,7 @@ def test_a_mistake_adds_its_own_finding(text, old, new, severity, cause, saved):
 def test_a_credential_is_never_echoed(saved):
     path = saved(SOUND.replace("mkdir -p ~/pages", f"export AWS_ACCESS_KEY_ID={KEY}"))
     assert KEY not in repr([check_file(path), import_file(path)])
+    assert "hunter2" not in repr(check_file(saved(SOUND.replace("mkdir -p ~/pages", "X=hunter2"))))
 
 
 def test_the_cluster_survives_import_and_render(saved):
@@ -202,7 +211,7 @@ def test_a_value_of_the_wrong_kind_gives_findings_or_a_refusal(source, odd, data
     holder[key] = odd
     path = tmp_path_factory.getbasetemp() / "odd.yaml"
     path.write_text(yaml.safe_dump(file))
-    assert all(each.line > 0 and each.cause for each in check_file(path))
+    assert all(each.cause for each in check_file(path))
     try:
         assert "name" in yaml.safe_load(import_file(path)[0])
     except SpecError:

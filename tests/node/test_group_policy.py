@@ -52,4 +52,4 @@ def test_throttling_is_reported_but_does_not_move_a_spot_group_to_on_demand():
     policy = GroupPolicy(["spot", "on-demand"])
     policy.refused("spot", "Node Launch Exception (RequestLimitExceeded): Request limit exceeded.", now=0)
     assert policy.limits(1, 2, {}, {}, now=1) == {"spot": (1, 2), "on-demand": (0, 0)}
-    assert list(policy.trouble(1)["refusals"]) == ["spot"]
+    assert list(policy.trouble(1).refusals) == ["spot"]

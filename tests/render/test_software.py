@@ -101,7 +101,7 @@ def test_a_wrong_ray_image_is_refused_with_the_tag_to_use(image, cause, tag):
         ({"head": {"spot": True}}, "set head.allow_spot: true"),
         ({"head": {"machine": ["c5.large", "c5a.large"]}}, "only workers have a fallback"),
         ({"workers": {"cpu": {"spot": True, "capacity_reservation": "cr-0000000a"}}}, "holds on-demand machines"),
-        ({"files": {"src": "examples"}}, "must be a place on the node"),
+        ({"files": {"src": "examples"}}, "'src' is not a place on the node"),
         ({"files": {"~/src": "/etc"}}, "would differ from machine to machine"),
         ({"files": {"~/src": "nowhere"}}, "nowhere does not exist in the project"),
     ],

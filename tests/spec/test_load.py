@@ -25,7 +25,7 @@ def test_all_mistakes_come_together_with_file_line_and_key(tmp_path):
     assert [problem.removeprefix(f"{path}:")[:72] for problem in problems_of(path)] == [
         "1: name: 'Train' is not a name: use up to 40 lower-case letters and digi",
         "9: workers.cpu.disk_bg: unknown key; did you mean disk_gb?",
-        "7: workers.cpu.min: 5 is more than max (4)",
+        "7: workers.cpu.min: 5 is more than max (4); lower it, or raise max",
         "3: head.machine: 'm6i.xlarg' is not a known EC2 type; did you mean m6i.x",
     ]
 
@@ -66,8 +66,8 @@ def test_overrides_merge_mappings_replace_lists_and_remove_with_null():
         ({"idle_timeout": 5}, "idle_timeout: must be a time with its unit"),
         ({"buckets": {"read": ["My Bucket"]}}, "buckets.read[0]: 'My Bucket' is not a bucket name"),
         ({"aws": {"region": "us-west-2a"}}, "aws.region: 'us-west-2a' is not a region"),
-        ({"aws": {"zones": ["us-east-1a"]}}, "aws.zones[0]: 'us-east-1a' is not a zone such as us-west-2a"),
-        ({"aws": {"ssh_from": ["0.0.0.0/0"]}}, "aws.ssh_from[0]: would open SSH to the internet"),
+        ({"aws": {"zones": ["us-east-1a"]}}, "aws.zones[0]: us-east-1a is not in us-west-2"),
+        ({"aws": {"ssh_from": ["0.0.0.0/0"]}}, "aws.ssh_from[0]: 0.0.0.0/0 would open SSH to the internet"),
         ({"aws": {"tags": {"Name": "x"}}}, "aws.tags.Name: is reserved"),
         ({"aws": {"network": {"cidr": "10.0.0.1/16"}}}, "has host bits set"),
         ({"aws": {"network": {"subnets": ["subnet-0000000a"], "private": True}}}, "private: has no effect"),

@@ -46,16 +46,18 @@ def _provider_findings(file: RayFile) -> Iterator[Finding]:
         if part.name not in _PROVIDER_KEYS:
             yield warning(
                 part.key,
-                "Ray ignores a key here that it does not know",
+                f"Ray does not know the key {part.name}, and ignores it",
                 did_you_mean(part.name, _PROVIDER_KEYS) or "remove it",
             )
     if not is_placeholder(region.text):
         if not re.fullmatch(r"[a-z]{2,4}(-[a-z]+)+-\d+", region.text):
-            yield error(region.key, "it is not a region, so every call fails", "write one such as us-west-2")
-        elif any(not zone.startswith(region.text) or zone == region.text for zone in _zones(file)):
+            yield error(
+                region.key, f"{region.text!r} is not a region, so every call fails", "write one such as us-west-2"
+            )
+        elif outside := [zone for zone in _zones(file) if not zone.startswith(region.text) or zone == region.text]:
             yield error(
                 provider["availability_zone"].key,
-                "a zone is not in the region, so Ray finds no subnet",
+                f"{outside[0]} is not in {region.text}, so Ray finds no subnet",
                 f"use zones such as {region.text}a",
             )
     if provider["cache_stopped_nodes"].value is not False:
@@ -66,7 +68,7 @@ def _provider_findings(file: RayFile) -> Iterator[Finding]:
         )
     for leaf in provider["security_group"].leaves():
         if leaf.text in _EVERYONE:
-            yield error(leaf.key, "it opens a port to the internet", "name your own range, or tunnel")
+            yield error(leaf.key, f"{leaf.text} opens a port to the internet", "name your own range, or use a tunnel")
     with_groups = [
         each
         for each in file.node_types
@@ -96,7 +98,8 @@ def _request_findings(config: Part, shape: Any) -> Iterator[Finding]:
         key = (*config.key, *(int(word) if word.isdigit() else word for word in re.findall(r"\w+", name)))
         if kind == "unknown field":
             fix = did_you_mean(facts["unknown_param"], facts["valid_names"]) or "remove it"
-            yield error((*key, facts["unknown_param"]), "EC2 has no such setting, so no node starts", fix)
+            unknown = facts["unknown_param"]
+            yield error((*key, unknown), f"EC2 has no setting {unknown}, so no node starts", fix)
         elif not is_placeholder(facts.get("param")):
             wanted = re.findall(r"'(\w+)'", "".join(facts.get("valid_types", [])))
             yield error(
@@ -109,16 +112,20 @@ def _request_findings(config: Part, shape: Any) -> Iterator[Finding]:
             config["NetworkInterfaces"].key, "Ray refuses it beside subnets or security groups", "keep one or the other"
         )
     elif config["SubnetId"]:
-        yield warning(config["SubnetId"].key, "Ray overwrites it with a subnet of its own choice", "use SubnetIds")
+        yield warning(
+            config["SubnetId"].key,
+            f"Ray replaces {config['SubnetId'].text} with a subnet of its own choice",
+            "use SubnetIds",
+        )
     for count in (config["MinCount"], config["MaxCount"]):
         if count.is_set:
-            yield warning(count.key, "Ray overwrites it", "use min_workers and max_workers")
+            yield warning(count.key, f"Ray overwrites {count.name}", "use min_workers and max_workers")
     for tags in config["TagSpecifications"].children():
         for tag in tags["Tags"].children() if tags["ResourceType"].text == "instance" else ():
             if tag["Key"].text == "Name" or tag["Key"].text in ("ray-cluster-name", "ray-node-type", "ray-node-status"):
                 yield error(
                     tag.key,
-                    "it overrides the tag by which Ray finds its nodes, which are then left running",
+                    f"Ray finds its nodes by the tag {tag['Key'].text}, so with your value they are left running",
                     "remove it",
                 )
     if config["LaunchTemplate"] and not config["LaunchTemplate"]["Version"].text.isdigit():
@@ -151,7 +158,7 @@ def _machine_findings(file: RayFile, node_type: NodeTypeEntry) -> Iterator[Findi
             each.startswith(f"{family}.") for each in catalog()
         )
         yield (warning if is_plausible else error)(
-            name.key, "EC2 does not list this type", did_you_mean(name.text, catalog()) or "check it"
+            name.key, f"EC2 does not list the type {name.text}", did_you_mean(name.text, catalog()) or "check it"
         )
     if not config["ImageId"] and not config["LaunchTemplate"]:
         yield warning(
@@ -165,10 +172,16 @@ def _machine_findings(file: RayFile, node_type: NodeTypeEntry) -> Iterator[Findi
         )
     if machine and resources["GPU"].number(0) > machine.gpus:
         yield error(
-            resources["GPU"].key, f"{machine.name} has {machine.gpus}, but Ray sends GPU tasks there", "remove it"
+            resources["GPU"].key,
+            f"{machine.name} has {machine.gpus} GPU(s), not {resources['GPU'].value}, but Ray sends GPU tasks there",
+            "remove it",
         )
     if machine and resources["CPU"].number(0) > machine.cpus:
-        yield warning(resources["CPU"].key, f"{machine.name} has {machine.cpus}, so it is overloaded", "remove it")
+        yield warning(
+            resources["CPU"].key,
+            f"{machine.name} has {machine.cpus} CPUs, not {resources['CPU'].value}, so it is overloaded",
+            "remove it",
+        )
     if (
         machine
         and machine.scratch_gb >= 400
@@ -176,7 +189,9 @@ def _machine_findings(file: RayFile, node_type: NodeTypeEntry) -> Iterator[Findi
         and not config["UserData"]
     ):
         yield warning(
-            name.key, "its local disks stay idle, and Ray spills onto the root volume", "mount them, and spill there"
+            name.key,
+            f"the local disks of {machine.name} stay idle, and Ray spills onto the root volume",
+            "mount them, and spill there",
         )
 
 
@@ -187,7 +202,11 @@ def _access_findings(file: RayFile, node_type: NodeTypeEntry) -> Iterator[Findin
     if file.root["auth"]["ssh_private_key"] and not config["KeyName"] and not config["UserData"]:
         yield error(config.key, "with auth.ssh_private_key, Ray refuses a node type that has no KeyName", "add it")
     if not file.root["auth"]["ssh_private_key"] and config["KeyName"]:
-        yield warning(config["KeyName"].key, "Ray overwrites it with a key of its own", "set auth.ssh_private_key")
+        yield warning(
+            config["KeyName"].key,
+            f"Ray replaces {config['KeyName'].text} with a key of its own",
+            "set auth.ssh_private_key",
+        )
     if node_type.is_head:
         return
     head = file.head.config if file.head else config

@@ -11,7 +11,7 @@ from rayform.migrate.shell import holds_credential
 from rayform.project import Project
 from rayform.project.load import checked_spec
 from rayform.spec import Finding, SpecError
-from rayform.spec.findings import warning
+from rayform.spec.findings import error, warning
 from rayform.spec.load import Check
 
 
@@ -22,8 +22,8 @@ def check_file(path: Path, stack: str | None, target_check: Check) -> list[Findi
             found = map(document.locate, dict.fromkeys(findings(read_ray_file(document))))
             return sorted(map(_without_credentials, found), key=lambda each: each.line or 1)
         checked_spec(document.for_stack(stack), Project.around(path), target_check)
-    except SpecError as error:
-        return list(map(_without_credentials, error.findings))
+    except SpecError as raised:
+        return list(map(_without_credentials, raised.findings))
     return []
 
 
@@ -35,6 +35,8 @@ def findings(file: RayFile) -> Iterator[Finding]:
     elif file.provider_type:
         cause = f"the node settings of the provider {file.provider_type} are not checked"
         yield warning(("provider", "type"), cause, "review them yourself")
+    elif file.provider["type"].value == "":
+        yield error(("provider", "type"), "it is empty, so Ray finds no node provider", "write aws or gcp")
 
 
 def _without_credentials(finding: Finding) -> Finding:

@@ -12,7 +12,7 @@ from rayform.migrate.import_notes import ImportNotes
 from rayform.migrate.ray_file import NodeTypeEntry, Part, RayFile, SpecKeys, is_placeholder
 from rayform.migrate.shell import holds_credential
 from rayform.spec import Group
-from rayform.spec.findings import Finding, did_you_mean, error, warning
+from rayform.spec.findings import Finding, did_you_mean, dotted, error, warning
 from rayform.spec.gcp import Gpu
 
 DEFAULT_HEAD_TYPE = "ray_head_default"
@@ -55,14 +55,16 @@ def findings(file: RayFile) -> Iterator[Finding]:
     ):
         yield error(
             name.key,
-            "the nodes' names are made from it, and Compute Engine refuses them",
+            f"the nodes' names are made from {name.text!r}, and Compute Engine refuses them",
             f"use up to {MAX_CLUSTER_NAME} lower-case letters, digits and -",
         )
     if not provider["project_id"]:
-        yield error(provider["project_id"].key, "Ray stops without it", "name the project")
+        yield error(provider["project_id"].key, "Ray stops when no project is given", "name the project")
     if not is_placeholder(zone.text + region.text) and zone.text.rpartition("-")[0] != region.text:
         yield error(
-            zone.key, "Ray needs one zone, and the region that holds it", "write them like us-east1-c and us-east1"
+            zone.key,
+            f"{zone.text!r} is not a zone in {region.text!r}",
+            "name one zone and its region, like us-east1-c and us-east1",
         )
     if provider["type"].text == "gcp":
         yield warning(
@@ -80,7 +82,7 @@ def findings(file: RayFile) -> Iterator[Finding]:
         if each.entry.is_set and not re.fullmatch(r"[a-z0-9_-]{1,63}", each.name):
             yield error(
                 each.entry.key,
-                "the name becomes a label, and Compute Engine refuses it",
+                f"the name {each.name!r} becomes a label, and Compute Engine refuses it",
                 "use lower-case letters, digits, - and _",
             )
         if not _is_tpu(each):
@@ -92,12 +94,16 @@ def _request_findings(file: RayFile, node_type: NodeTypeEntry) -> Iterator[Findi
     node = node_type.config
     request = {part.name: part.value for part in node.children() if part.name not in _RAYS_OWN_KEYS}
     for key, fix in api_schema.faults(request, {"$ref": "Instance"}, node.key):
-        yield error(key, "Compute Engine's API does not define this, so it is refused or lost", fix)
+        yield error(
+            key,
+            f"Compute Engine's API does not take {dotted(key[len(node.key) :])} as written, so it is refused or lost",
+            fix,
+        )
     for disk in node["disks"].children():
         image = disk["initializeParams"]["sourceImage"]
         if _RETIRED_IMAGE.search(image.text):
             yield (error if "/family/" in image.text else warning)(
-                image.key, "Google has retired this image", "use a current one"
+                image.key, f"Google has retired the image {_last(image)}", "use a current one"
             )
         if disk["initializeParams"] and not disk["autoDelete"]:
             yield warning(disk.key, "every node leaves this disk behind", "set autoDelete: true")
@@ -110,7 +116,9 @@ def _request_findings(file: RayFile, node_type: NodeTypeEntry) -> Iterator[Findi
         )
     elif not node_type.is_head and _RAYS_ACCOUNT in account.text:
         yield warning(
-            account.key, "every task can administer the whole project", "give workers an account of their own"
+            account.key,
+            f"as {_RAYS_ACCOUNT}, every task can administer the whole project",
+            "give workers an account of their own",
         )
     if file.root["auth"]["ssh_private_key"] and "ssh-keys" not in str(node["metadata"].value):
         yield warning(
@@ -130,7 +138,9 @@ def _machine_findings(node_type: NodeTypeEntry) -> Iterator[Finding]:
                 r"[a-z]\d\w*-(standard|high\w+|\w+mem|\w+gpu|micro|small)(-\d+g?)?(-\w+)*", _last(name)
             )
             yield (warning if is_plausible else error)(
-                name.key, "this is not a type that we know", did_you_mean(_last(name), catalog()) or "check it"
+                name.key,
+                f"rayform does not know the type {_last(name)!r}",
+                did_you_mean(_last(name), catalog()) or "check it",
             )
         return
     yield from checks.check_gpu(node["guestAccelerators"].key, Group(gpu=gpu), machine)
@@ -149,7 +159,9 @@ def _machine_findings(node_type: NodeTypeEntry) -> Iterator[Finding]:
         )
     if resources["GPU"].number(0) > gpus:
         yield error(
-            resources["GPU"].key, f"the node has {gpus}, but Ray sends GPU tasks there", "attach one, or remove it"
+            resources["GPU"].key,
+            f"the node has {gpus} GPU(s), not {resources['GPU'].value}, but Ray sends GPU tasks there",
+            "attach one, or remove it",
         )
     elif gpus and not resources["GPU"].is_set and not node_type.is_head and node_type.entry.is_set:
         yield error(
@@ -157,7 +169,9 @@ def _machine_findings(node_type: NodeTypeEntry) -> Iterator[Finding]:
         )
     if resources["CPU"].number(0) > machine.cpus:
         yield warning(
-            resources["CPU"].key, f"{machine.name} has {machine.cpus}, so it is overloaded", f"use {machine.cpus}"
+            resources["CPU"].key,
+            f"{machine.name} has {machine.cpus} CPUs, not {resources['CPU'].value}, so it is overloaded",
+            f"use {machine.cpus}",
         )
 
 

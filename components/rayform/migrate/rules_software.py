@@ -20,7 +20,7 @@ def each_command(file: RayFile) -> Iterator[Finding]:
         if chain and all(map(lasts_one_shell, chain)) and ">" not in bare:
             yield warning(
                 part.key,
-                "each item runs in its own shell, so this is lost at once",
+                f"each item runs in its own shell, so this `{chain[0][0].partition('=')[0]}` is lost at once",
                 "join it to the command that needs it",
             )
         elif any(words[:2] == ["conda", "activate"] for words in chain) and "bashrc" not in part.text:
@@ -50,10 +50,9 @@ def each_command(file: RayFile) -> Iterator[Finding]:
         yield from _packages(part, [word for words in chain for word in pip_arguments(words) or []])
 
 
-def _another_ray(part: Part, launcher: str) -> Finding:
-    return warning(
-        part.key, f"the launcher here has Ray {launcher}, and the autoscaler may not read its config", "use one version"
-    )
+def _another_ray(part: Part, version: str, launcher: str) -> Finding:
+    cause = f"the launcher here has Ray {launcher}, whose config Ray {version} may not read"
+    return warning(part.key, cause, "use one version")
 
 
 def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
@@ -63,15 +62,13 @@ def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
         if "ray-wheels/latest" in word or re.fullmatch(r"ray(\[.*\])?([><~].*)?", word):
             yield error(
                 part.key,
-                "nodes that start on different days get different Rays, and cannot join",
+                f"with {word.rpartition('/')[2]}, nodes that start on different days get different Rays, and cannot join",
                 f"pin ray=={launcher}",
             )
         elif pinned and pinned[2] != launcher:
-            yield _another_ray(part, launcher)
+            yield _another_ray(part, pinned[2], launcher)
         elif word.startswith(("google-api-python-client==1.", "boto3==1.4.", "boto3==1.10.")):
-            yield warning(
-                part.key, "this cloud client is many years old, and the autoscaler depends on it", "drop the pin"
-            )
+            yield warning(part.key, f"{word} is many years old, and the autoscaler depends on it", "drop the pin")
     end = next((at for at, word in enumerate(arguments) if word[:1] in "|><&"), len(arguments))
     loose = [
         word
@@ -79,7 +76,8 @@ def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
         if re.fullmatch(r"[A-Za-z][\w-]*(\[.*\])?", word) and not word.startswith("ray")
     ]
     if set(loose) - {"pip", "setuptools", "wheel"} and not {"-r", "-e", "-c"} & set(arguments):
-        yield warning(part.key, "a worker that starts later can get other versions than the head", "pin the packages")
+        cause = f"a worker that starts later can get other versions of {', '.join(loose)} than the head"
+        yield warning(part.key, cause, "pin the packages")
 
 
 def defaults(file: RayFile) -> Iterator[Finding]:
@@ -89,7 +87,7 @@ def defaults(file: RayFile) -> Iterator[Finding]:
     if not root["setup_commands"].is_set and file.provider["type"].text != "external":
         yield warning(
             ("setup_commands",),
-            "left out, Ray's default installs a nightly build where `ray` is missing",
+            "when this is left out, Ray's default installs a nightly build where `ray` is missing",
             "write it, even as []",
         )
     elif not file.images() and not file.mentions(r"\bray\b(?! (start|stop))|\s-[re]\s"):
@@ -103,7 +101,9 @@ def defaults(file: RayFile) -> Iterator[Finding]:
             "install it",
         )
     if not root["head_start_ray_commands"].is_set:
-        yield warning(("head_start_ray_commands",), "left out, the dashboard listens on all interfaces", "write it")
+        yield warning(
+            ("head_start_ray_commands",), "when this is left out, the dashboard listens on all interfaces", "write it"
+        )
     if root["auth_mode"].text == "disabled":
         yield warning(("auth_mode",), "whoever reaches a port can run code on the cluster", "remove it")
 
@@ -148,17 +148,22 @@ def images(file: RayFile) -> Iterator[Finding]:
         if own and own[1] == "ray-ml":
             yield error(
                 part.key,
-                "ray-ml is no longer built; with its old Ray, workers bill and never join",
+                f"{part.text} is no longer built; with its old Ray, workers bill and never join",
                 f"use rayproject/ray:{launcher}-py311-gpu and pip",
             )
         elif "@" not in part.text and (not tag or tag.startswith(("latest", "nightly"))):
-            yield warning(part.key, "the tag floats, so a later worker can get another Ray or Python", "name a version")
+            yield warning(
+                part.key,
+                f"the tag of {part.text} moves, so a later worker can get another Ray or Python",
+                "name a version",
+            )
         elif version and version[0] != launcher:
-            yield _another_ray(part, launcher)
+            yield _another_ray(part, version[0], launcher)
     if len(versions) > 1:
+        held = " and ".join(sorted(" ".join(each) for each in versions))
         yield error(
             named[-1].key,
-            "the images hold different Rays or Pythons, so some workers can never join",
+            f"the images hold different Rays or Pythons ({held}), so some workers can never join",
             "use one version",
         )
     elif len({each.text for each in named if not RAYS_IMAGE.fullmatch(each.text)}) > 1 and not file.mentions(
@@ -176,7 +181,7 @@ def images(file: RayFile) -> Iterator[Finding]:
         ):
             yield error(
                 part.key,
-                "nothing logs in to this registry, so the pull of a private image fails",
+                f"nothing logs in to {part.text.partition('/')[0]}, so the pull of a private image fails",
                 "log in under initialization_commands",
             )
 

@@ -31,12 +31,14 @@ def schema(file: RayFile) -> Iterator[Finding]:
         if fault.validator == "additionalProperties":
             for name in sorted(set(fault.instance) - set(known)):
                 fix = "remove it: Ray dropped it" if name in _REMOVED_KEYS else did_you_mean(name, known) or "remove it"
-                yield error((*key, name), "Ray refuses a file with a key that it does not know", fix)
+                yield error((*key, name), f"Ray does not know the key {name}, and refuses the file", fix)
         elif fault.validator == "required":
             if not (file.cloud and file.cloud.RAY_DETECTS_RESOURCES and "'resources'" in fault.message):
                 yield error(key, f"Ray refuses the file: {fault.message}", "add it")
         elif not is_placeholder(fault.instance):
-            yield error(key, "Ray refuses this value", f"it must have {fault.validator}: {fault.validator_value}")
+            is_plain = not isinstance(fault.instance, dict | list) and not _SECRET_KEYS.search(str(key))
+            cause = f"Ray refuses {fault.instance!r} here" if is_plain else "Ray refuses this value"
+            yield error(key, cause, f"it must have {fault.validator}: {fault.validator_value}")
 
 
 def node_types(file: RayFile) -> Iterator[Finding]:
@@ -49,7 +51,8 @@ def node_types(file: RayFile) -> Iterator[Finding]:
         if root[name]:
             yield error((name,), "Ray no longer reads this form", "use available_node_types, or run `rayform import`")
     if root["available_node_types"] and not file.head:
-        yield error(("head_node_type",), "it names no node type, so Ray refuses the file", "name the head's type")
+        cause = f"there is no node type {root['head_node_type'].text!r}, so Ray refuses the file"
+        yield error(("head_node_type",), cause, "name the head's type")
     if not file.node_types and file.cloud:
         yield warning(("available_node_types",), "Ray's default machines and old images are used", "list your own")
     for each in file.node_types:
@@ -71,7 +74,7 @@ def node_types(file: RayFile) -> Iterator[Finding]:
             if part.name in ("gpu", "cpu", "Gpu", "Cpu"):
                 yield error(
                     part.key,
-                    f"it is a custom resource, so no {part.name.upper()} task scales this type",
+                    f"{part.name} is a custom resource, so no {part.name.upper()} task scales this type",
                     f"write {part.name.upper()}",
                 )
 
@@ -82,12 +85,14 @@ def limits(file: RayFile) -> Iterator[Finding]:
         yield warning(("min_workers",), "Ray ignores it at the top level", "set it on a node type")
     for each in file.node_types:
         if each.minimum > each.maximum:
-            yield error(each.entry["min_workers"].key, f"it is more than max_workers ({each.maximum})", "lower it")
+            yield error(
+                each.entry["min_workers"].key, f"{each.minimum} is more than max_workers ({each.maximum})", "lower it"
+            )
         if each.maximum > file.max_workers:
             default = "" if root["max_workers"].is_set else ", by default"
             yield warning(
                 each.entry["max_workers"].key,
-                f"the cluster stops at {file.max_workers} workers{default}",
+                f"{each.maximum} is never reached, as the cluster stops at {file.max_workers} workers{default}",
                 "raise the top-level max_workers",
             )
         if each.is_head and each.maximum:
@@ -98,7 +103,7 @@ def limits(file: RayFile) -> Iterator[Finding]:
         )
     speed = root["upscaling_speed"].value
     if isinstance(speed, int | float) and speed < 1:
-        yield warning(("upscaling_speed",), "nodes start one at a time, min_workers included", "use 10")
+        yield warning(("upscaling_speed",), f"at {speed}, nodes start one at a time, min_workers included", "use 10")
 
 
 def ignored_keys(file: RayFile) -> Iterator[Finding]:
@@ -113,9 +118,11 @@ def ignored_keys(file: RayFile) -> Iterator[Finding]:
         yield error(key, "autoscaler v2 then replaces every worker for ever, and no task runs", "remove it")
     for mount in file.root["file_mounts"].children():
         if re.match(r"/(Users|home)/", mount.text):
-            yield warning(mount.key, "this path exists on one person's machine", "use a path in the project")
+            yield warning(mount.key, f"{mount.text} exists on one person's machine", "use a path in the project")
         elif mount.text and not mount.text.startswith(("/", "~")):
-            yield warning(mount.key, "it depends on the folder in which `ray up` runs", "always run it from one folder")
+            yield warning(
+                mount.key, f"{mount.text} depends on the folder in which `ray up` runs", "always run it from one folder"
+            )
 
 
 def values(file: RayFile) -> Iterator[Finding]:
