@@ -102,7 +102,7 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
         (SOUND, "max_workers: 6\nprovider", "max_workers: 3\nprovider", "warning", "stops at 3 workers"),
         (SOUND, "--port=6379", "--dashboard-host=0.0.0.0", "warning", "the dashboard, which runs code"),
         (SOUND, "--autoscaling-config", "--other", "error", "no worker is ever launched"),
-        (SOUND, "]==2.61.0", "]", "error", "get different Rays"),
+        (SOUND, "]==2.61.0", "]", "error", "get other Rays"),
         (SOUND, "2.61.0", "2.9.0", "warning", "the launcher here has Ray"),
         (SOUND, "pyarrow==21.0.0", "pyarrow", "warning", "can get other versions of pyarrow"),
         (SOUND, "pyarrow==21.0.0", "pyarrow>=21", "error", "for a redirection"),

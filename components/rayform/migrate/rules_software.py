@@ -62,7 +62,7 @@ def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
         if "ray-wheels/latest" in word or re.fullmatch(r"ray(\[.*\])?([><~].*)?", word):
             yield error(
                 part.key,
-                f"with {word.rpartition('/')[2]}, nodes that start on different days get different Rays, and cannot join",
+                f"with {word.rpartition('/')[2]}, nodes that start on other days get other Rays, and cannot join",
                 f"pin ray=={launcher}",
             )
         elif pinned and pinned[2] != launcher:
