@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rayform.launch.fleet import Fleet
+from rayform.launch.ray_adapter.ssh_probe import SshProbe
 from rayform.launch.workspace import Workspace
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -55,14 +56,10 @@ def run_module(workspace: Workspace, fleet: Fleet, module: str, arguments: list[
             env=environment,
             start_new_session=True,
         ) as process:
-            deadline, fatal = (
-                time.monotonic() + timeout,
-                [each.pattern for each in fleet.known_errors if each.ends_ray_up],
-            )
-            status = None
+            deadline, status, probe = time.monotonic() + timeout, None, SshProbe(fleet)
             while status is None and time.monotonic() < deadline:
                 try:
                     status = process.wait(min(1, timeout))
                 except subprocess.TimeoutExpired:
-                    status = 1 if any(re.search(pattern, output()) for pattern in fatal) else None
-    return Outcome(status, output())
+                    status = 1 if probe.is_hopeless(output()) else None
+    return Outcome(status, f"{output()}\n{probe.error}")
