@@ -19,3 +19,22 @@ conda_create() {
     rm -rf "$folder"
     "$client" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
 }
+
+# Runs the named functions at the same time, each with an empty $LANE_FOLDER, and prints their output in order.
+side_by_side() {
+    local folder lane pids=() status=0
+    folder=$(mktemp -d)
+    say "Running side by side: $*"
+    for lane; do
+        LANE_FOLDER=$folder/${#pids[@]} "$lane" >"$folder/$lane.log" 2>&1 &
+        pids+=($!)
+    done
+    for lane; do
+        wait "${pids[0]}" || status=$?
+        pids=("${pids[@]:1}")
+        say "$lane"
+        cat "$folder/$lane.log"
+    done
+    rm -rf "$folder"
+    return "$status"
+}

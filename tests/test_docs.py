@@ -7,7 +7,7 @@ from scripts.write_reference import operations_page, reference_page
 from tests.rig.paths import REPOSITORY
 from tests.specs import SHIPPED, checked, spec_of
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").glob("*.md"))]
 SPECS = {
     f"{page.stem}-{index}": block
     for page in PAGES
