@@ -97,7 +97,7 @@ def _role_arguments(role: AssumedRole) -> dict[str, Any]:
 
 
 def _seconds(duration: str) -> int:
-    """From the provider's form, such as 1h30m."""
+    """Parses a duration in the provider's form, such as 1h30m."""
     units = {"h": 3600, "m": 60, "s": 1}
     return int(sum(float(count) * units[unit] for count, unit in re.findall(r"([\d.]+)([hms])", duration)))
 

@@ -59,7 +59,7 @@ class Region:
 
 @cache
 def region_of(name: str, parent: pulumi.Resource) -> Region:
-    """Shared by the checks and the deployment, so that each question is asked once."""
+    """Returns the region's look-ups, which the checks and the deployment share so that each is made once."""
     return Region(name, parent)
 
 

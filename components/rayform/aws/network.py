@@ -122,7 +122,7 @@ class Network(Component):
         )
 
     def _once_named_nat(self, zone: str) -> pulumi.ResourceOptions:
-        """In format 1, the NAT gateway, its address and its subnet had no zone in their names."""
+        """Gives the alias for format 1, which named the NAT gateway, its address and its subnet without a zone."""
         aliases = [pulumi.Alias(name=self.child_name("nat"))] if zone == min(self._args.zones) else []
         return pulumi.ResourceOptions(aliases=aliases)
 

@@ -50,7 +50,7 @@ def select(model: BaseModel, values: Values, wanted: Collection[OnChange]) -> Va
 def fingerprint(
     spec: ClusterSpec, values: Values, contents: Contents, ray_version: str, secrets: Mapping[str, str]
 ) -> Fingerprint:
-    """`values` is `non_default_values(spec)` with its Outputs resolved."""
+    """Digests the spec. `values` is `non_default_values(spec)` with its Outputs resolved."""
     digester = _Digester(spec, values)
     home = digester.home()
     # Slow on purpose: the digest is public, and a secret may be a weak password.

@@ -39,5 +39,5 @@ def bucket_name(cluster: str, *place: str) -> str:
 
 
 def workspace_path(cluster: str) -> str:
-    """On the launcher: the key, the token and the log. It is spelt the same on every machine."""
+    """The launcher's folder for the key, the token and the log. It is spelt the same on every machine."""
     return f"~/.rayform/{cluster}"

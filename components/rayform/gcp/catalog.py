@@ -76,7 +76,7 @@ def architecture(machine: str) -> str:
 
 
 def boot_disk_type(machine: str) -> str:
-    """From the fourth generation on, machines boot from Hyperdisk only."""
+    """Picks the boot disk's type. From the fourth generation on, machines boot from Hyperdisk only."""
     return "hyperdisk-balanced" if re.match(r"[a-z][4-9]|a3-ultra|.*-metal$", machine) else "pd-balanced"
 
 

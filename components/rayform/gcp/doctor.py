@@ -49,7 +49,7 @@ def _limits(session: AuthorizedSession, url: str) -> dict[str, float]:
 
 
 def of_quotas(spec: ClusterSpec, limits: Mapping[str, float]) -> Iterator[Finding]:
-    """`limits` holds the region's and the project's."""
+    """Compares the spec's needs with `limits`, which holds the region's quotas and the project's."""
     for metric, needed in needs_at_most(spec, lambda choice: _quotas_used(spec, choice, limits)).items():
         unit = next(unit for word, unit in _UNITS.items() if word in metric)
         if metric in limits:

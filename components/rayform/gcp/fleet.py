@@ -27,7 +27,7 @@ class GceFleet(SshFleet):
         self._instances = Instances(self._api, self._project, ref.place["zone"])
 
     def ray_environment(self) -> dict[str, str]:
-        """With the settings, not just a token, so that a `ray up` that outlasts the token can get another."""
+        """Passes on the provider's settings, so that a `ray up` that outlasts its token can get another."""
         with explained("sign in", self._project):
             token = self._api.token()
         return os.environ | credentials.as_environment(self._settings) | {credentials.GCLOUD_TOKEN_VARIABLE: token}

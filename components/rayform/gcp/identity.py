@@ -85,7 +85,10 @@ class Grants(Component):
         self.publish()
 
     def _grant_options(self, without_gap: bool = False) -> pulumi.ResourceOptions:
-        """`without_gap` makes the new grant before it deletes the old one, which would revoke both if equal."""
+        """Says how a grant is replaced.
+
+        `without_gap` makes the new grant before it deletes the old one, which would revoke both if equal.
+        """
         return self.child_options(pulumi.ResourceOptions(delete_before_replace=not without_gap))
 
     def _let_the_head_scale(self) -> None:

@@ -23,7 +23,7 @@ def resource_name(cluster: str, part: str) -> str:
 
 
 def bucket(cluster: str, project: str, region: str) -> str:
-    """Cloud Storage refuses a name with "google" in it."""
+    """Names the cluster's bucket. Cloud Storage refuses a name with "google" in it."""
     return bucket_name(cluster, project, region).replace("google", "gcp")
 
 

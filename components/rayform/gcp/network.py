@@ -115,7 +115,7 @@ class Network(Component):
             source_accounts: pulumi.Output[list[str]] | None = None,
             allow: gcp.compute.FirewallAllowArgsDict | None = None,
         ) -> None:
-            """With nothing to allow, it denies all."""
+            """Makes a firewall rule. With nothing to allow, it denies all."""
             gcp.compute.Firewall(
                 self.child_name(part),
                 name=self._cloud_name(part),

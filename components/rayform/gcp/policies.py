@@ -33,7 +33,7 @@ def on_project(own_images: bool, placement: bool) -> list[str]:
 
 
 def named(project: str, zone: str, prefix: str) -> str:
-    """Ray names each node, and so its disk, after its cluster and its kind."""
+    """Gives a condition on nodes and disks by name. Ray names each after its cluster and its kind."""
     return " || ".join(
         f'resource.name.startsWith("projects/{project}/zones/{zone}/{kind}/ray-{prefix}-")'
         for kind in ("instances", "disks")

@@ -103,7 +103,7 @@ class Lifecycle:
 
 
 def provider_settings(resource: pulumi.Resource, package: str, names: Iterable[str]) -> pulumi.Input[ProviderSettings]:
-    """These settings of the provider that `resource` uses: an explicit one, or the stack's default."""
+    """Reads these settings of the provider that `resource` uses: an explicit one, or the stack's default."""
     camel = {name: to_camel(name) for name in names}
     if provider := resource.get_provider(f"{package}::"):
         # The provider object exposes only its text settings; the engine knows all of them.

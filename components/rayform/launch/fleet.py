@@ -36,7 +36,7 @@ class Node:
 
     @property
     def was_set_up(self) -> bool:
-        """Ray writes this tag when a node's first set-up and start have succeeded."""
+        """Whether the node's first set-up and start have succeeded."""
         return "ray-runtime-config" in self.tags
 
 

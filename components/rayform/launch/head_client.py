@@ -24,7 +24,10 @@ class HeadClient:
         self._patience = fleet.reconnect_seconds if patient else 0
 
     def status(self, work: bool = False, wait: float = 0) -> ClusterStatus:
-        """With `wait`, the head answers once the minimum workers have joined or that many seconds have passed."""
+        """Asks the head for its status.
+
+        With `wait`, the head answers once the minimum workers have joined or that many seconds have passed.
+        """
         answer = self._script(f"status.py --wait={wait:.1f}{' --work' * work}").splitlines()[-1]
         refuse_newer_protocol(answer)
         return ClusterStatus.model_validate_json(answer)

@@ -15,7 +15,10 @@ def say(message: str) -> None:
 
 
 def run_step(step: Callable[[str, str], str | None]) -> None:
-    """`step` takes its name and standard input, and returns what Pulumi saves as the command's output."""
+    """Runs the step that the command line names.
+
+    `step` takes its name and standard input, and returns what Pulumi saves as the command's output.
+    """
     threading.Thread(target=_exit_when_orphaned, args=[os.getppid()], daemon=True).start()
     try:
         print(step(sys.argv[1], sys.stdin.read()) or "", end="")

@@ -34,7 +34,7 @@ def storage_path(spec: ClusterSpec, cluster: str) -> str | None:
 
 
 def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
-    """There are no ids to make up, so this is also the real thing."""
+    """Builds the local target's config. It has no ids to make up, so this is also the real one."""
     return TargetConfig(
         provider={
             "type": "external",

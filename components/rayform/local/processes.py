@@ -13,7 +13,10 @@ MARKER = "RAYFORM_LOCAL_NODE"
 
 
 def find(is_ours: Callable[[str], bool]) -> list[psutil.Process]:
-    """Ray's agents overwrite their environment, so all that shares a session with a marked process counts."""
+    """Finds the processes of the chosen nodes.
+
+    Ray's agents overwrite their environment, so all that shares a session with a marked process counts.
+    """
     members: list[tuple[int, psutil.Process]] = []
     marked: set[int] = set()
     for process in psutil.process_iter():

@@ -36,7 +36,7 @@ def _last(part: Part) -> str:
 
 
 def _scheduling(node_type: NodeTypeEntry) -> dict[str, Part]:
-    """Also from the list that Ray's own examples show."""
+    """Reads `scheduling`, also where it is a list, as in Ray's own examples."""
     return {leaf.name: leaf for leaf in node_type.config["scheduling"].leaves()}
 
 

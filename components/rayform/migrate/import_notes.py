@@ -14,7 +14,7 @@ class ImportNotes:
         self._remarks: list[tuple[int, Key, str]] = []
 
     def take(self, part: Part) -> Any:
-        """Its meaning is in the spec."""
+        """Returns the part's value, and notes that the spec has taken it over."""
         self._settled.add(part.key)
         return part.value
 

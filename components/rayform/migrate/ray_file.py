@@ -88,7 +88,7 @@ class Part:
         return "" if self.value is None or isinstance(self.value, dict | list) else str(self.value)
 
     def number(self, default: int) -> int:
-        """In quotes too: Ray would refuse that, but the meaning is plain."""
+        """Reads a whole number, also one in quotes: Ray would refuse that, but the meaning is plain."""
         return int(self.text) if self.is_whole_number else default
 
     @property

@@ -29,7 +29,10 @@ class Monitoring:
         }
 
     def start(self) -> tuple[dict[str, int], list[str]]:
-        """Once Ray's dashboard is up. Returns the port of each that was started, and a line for each that was not."""
+        """Starts Prometheus and Grafana, once Ray's dashboard is up.
+
+        Returns the port of each that was started, and a line for each that was not.
+        """
         self.data.mkdir(parents=True, exist_ok=True)
         ports, notes = {}, []
         if shutil.which("prometheus"):

@@ -31,7 +31,7 @@ class FileSet:
     gitignore: bool
 
     def digest(self) -> str:
-        """Of names, contents and the executable bit: what every clone agrees on."""
+        """Digests the names, the contents and the executable bits, which every clone agrees on."""
         total = hashlib.sha256()
         for name, path in self._members():
             if path.is_symlink():

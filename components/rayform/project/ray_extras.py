@@ -11,7 +11,10 @@ from rayform.spec.software import parse_requirement
 
 
 def check_extras(lines: Mapping[Key, Sequence[str]], python: str) -> Iterator[Finding]:
-    """`lines` are all the requirements and constraints of one group's nodes, by the key that names them."""
+    """Finds the pins that rule out an extra of Ray's that is asked for.
+
+    `lines` are all the requirements and constraints of one group's nodes, by the key that names them.
+    """
     node = {"python_version": ".".join(python.split(".")[:2]), "sys_platform": "linux", "platform_system": "Linux"}
 
     def applies(requirement: Requirement, extra: str = "") -> bool:

@@ -56,7 +56,7 @@ def _check(line: str, ray_version: str) -> None:
 
 
 def _lines(root: Path, name: str) -> list[tuple[int, str]]:
-    """Without comments, and with continued lines joined."""
+    """Reads the lines without their comments, and joins continued ones."""
     try:
         if (root / name).stat().st_size > MAX_BYTES:
             raise ValueError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB")

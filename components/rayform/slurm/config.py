@@ -92,7 +92,7 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | 
 
 
 def _directive_word(word: str) -> str:
-    """sbatch reads quotes, but ends the line at a # outside them."""
+    """Quotes a word for an #SBATCH line, which ends at a # outside quotes."""
     if shlex.quote(word) == word:
         return word
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'

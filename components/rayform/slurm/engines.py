@@ -27,7 +27,7 @@ def mounts(slurm: SlurmSettings, storage: str | None) -> list[str]:
 
 
 def step_words(slurm: SlurmSettings, storage: str | None) -> tuple[list[str], list[str]]:
-    """As shell words: options for srun, and the command that wraps the step's own."""
+    """Returns, as shell words, the options for srun and the command that wraps the step's own."""
     container = slurm.container
     if not container:
         return [], []

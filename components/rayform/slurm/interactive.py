@@ -43,7 +43,7 @@ def build_image(spec: ClusterSpec, root: Path) -> int:
 
 
 def _allocate(spec: ClusterSpec, program: str, name: str, nodes: int | None = None) -> list[str]:
-    """Nothing, inside an allocation."""
+    """Returns the words that allocate the nodes, or none inside an allocation."""
     if not shutil.which("srun"):
         raise LaunchError("Slurm's commands are not on the PATH; run this on a login node")
     options = [word for words in config.allocation_options(config.settings(spec), nodes) for word in words]

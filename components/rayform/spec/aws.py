@@ -67,7 +67,7 @@ class AwsIdentity(Model):
     head_profile: Annotated[MaybeOutput[Profile] | None, OnChange.HEAD, AWS] = None
     """An existing instance profile's name or ARN. It gets no rights from rayform."""
     worker_profile: Annotated[MaybeOutput[Profile] | None, OnChange.WORKERS, AWS] = None
-    """The same, for workers."""
+    """An existing instance profile for the workers. It gets no rights from rayform."""
 
 
 class AwsGroupKeys(Model):
@@ -80,7 +80,7 @@ class AwsSettings(TargetSettings):
     DIGEST_SLOTS = DigestSlots(location=("region", None, None, "zones"), identity=("profile", None))
 
     region: Annotated[Region, OnChange.CLUSTER, AWS]
-    """Such as `us-west-2`."""
+    """The region, such as `us-west-2`."""
     zones: Annotated[Many[Text], OnChange.CLUSTER, AWS] = ()
     """Where to make subnets. By default, each zone that offers one of the machines."""
     network: Annotated[AwsNetwork, OnChange.PER_KEY, AWS] = AwsNetwork()
@@ -92,7 +92,7 @@ class AwsSettings(TargetSettings):
     identity: Annotated[AwsIdentity, OnChange.PER_KEY, AWS] = AwsIdentity()
     """What the nodes may do."""
     image_revision: Annotated[Revision, OnChange.NODES_ON_NEWEST_IMAGE, AWS] = "1"
-    """Any change to it moves to the newest machine images."""
+    """Change this to any other value to move to the newest machine images."""
     tags: Annotated[dict[TagKey, TagValue], OnChange.LIVE, AWS] = {}
     """Tags for all resources, instances and volumes."""
 

@@ -68,7 +68,7 @@ class Group(GcpGroupKeys, AwsGroupKeys, Additions):
     machine: Annotated[Many[Text], OnChange.NODES, AUTOSCALED] = ()
     """A machine type, or for workers a list, best first. Required on a cloud; `local` ignores it."""
     spot: Annotated[Spot | None, BeforeValidator(_spot_shorthand), OnChange.NODES, CLOUDS] = None
-    """`true`, or a mapping."""
+    """Use spot machines: `true`, or a mapping with the keys below."""
     disk_gb: Annotated[Count, Field(ge=8, le=65536), OnChange.NODES, CLOUDS] = 100
     """The size of the root disk."""
     placement_group: Annotated[bool, OnChange.NODES, CLOUDS] = False
@@ -78,7 +78,7 @@ class Group(GcpGroupKeys, AwsGroupKeys, Additions):
     object_store_gb: Annotated[Annotated[Count, Field(ge=1)] | None, OnChange.NODES, AUTOSCALED] = None
     """The size of Ray's object store. By default Ray takes 30% of the memory."""
     resources: Annotated[dict[Text, Count], OnChange.NODES, AUTOSCALED] = {}
-    """Ray resources, over those that follow from the machine."""
+    """Ray resources to add to, or put in place of, those of the machine."""
     labels: Annotated[dict[LabelKey, LabelValue], OnChange.NODES, AUTOSCALED] = {}
     """Ray node labels. Every node also has `rayform/group`."""
     node_config: Annotated[Raw, OnChange.NODES, CLOUDS] = {}
@@ -143,7 +143,7 @@ class ClusterSpec(Model):
     idle_timeout: Annotated[
         Seconds, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="remove it, as the job keeps its nodes")
     ] = 5 * 60
-    """Workers above `min` go after being idle for this long."""
+    """Workers beyond a group's `min` are removed when they have been idle for this long."""
     shutdown: Annotated[Shutdown, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use slurm.time")] = Shutdown()
     """End the whole cluster, head included. Off by default, as it discards local data."""
     monitoring: Annotated[bool | None, OnChange.HEAD, CLOUDS | SLURM] = None

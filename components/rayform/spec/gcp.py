@@ -74,7 +74,7 @@ class GcpIdentity(Model):
     head_account: Annotated[MaybeOutput[Account] | None, OnChange.HEAD, GCP] = None
     """An existing service account's address. It gets the usual grants."""
     worker_account: Annotated[MaybeOutput[Account] | None, OnChange.WORKERS, GCP] = None
-    """The same, for workers."""
+    """An existing service account for the workers. It gets the usual grants."""
     grant_images: Annotated[bool, OnChange.LIVE, GCP] = True
     """`false` if you cannot change the policy of the images' repository, or of another project's `vm_image`."""
 
@@ -97,7 +97,7 @@ class GcpSettings(TargetSettings):
     ]
     """The project's id."""
     zone: Annotated[Text, matching(r"[a-z]+-[a-z]+\d+-[a-z]", "a zone such as us-east1-c"), OnChange.CLUSTER, GCP]
-    """Such as `us-east1-c`. Ray uses one zone."""
+    """The zone, such as `us-east1-c`. All nodes are in that one zone."""
     network: Annotated[GcpNetwork, OnChange.PER_KEY, GCP] = GcpNetwork()
     """The network."""
     ssh_from: Annotated[Many[SshSource], OnChange.LIVE, GCP] = ()
@@ -107,7 +107,7 @@ class GcpSettings(TargetSettings):
     identity: Annotated[GcpIdentity, OnChange.PER_KEY, GCP] = GcpIdentity()
     """What the nodes may do."""
     image_revision: Annotated[Revision, OnChange.NODES_ON_NEWEST_IMAGE, GCP] = "1"
-    """Any change to it moves to the newest machine images."""
+    """Change this to any other value to move to the newest machine images."""
     labels: Annotated[dict[LabelKey, LabelValue], OnChange.LIVE, GCP] = {}
     """Labels for instances and their disks."""
 

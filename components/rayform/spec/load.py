@@ -52,7 +52,7 @@ class Document:
         return replace(self, overrides=overrides, overrides_name=name)
 
     def for_stack(self, stack: str | None) -> "Document":
-        """With the overrides in the stack's file, in the current folder."""
+        """Applies the overrides in the stack's file, which is in the current folder."""
         if not stack:
             return self
         path = Path(f"Pulumi.{stack}.yaml")
@@ -62,7 +62,7 @@ class Document:
         return self.overridden(value or {}, f"{path} (rayform:overrides)")
 
     def line(self, key: Key) -> int | None:
-        """Of the key, or of the nearest one above it that is written."""
+        """Finds the line of the key, or of the nearest one above it that is written."""
         return self.lines[written] if (written := self._nearest_written(key)) else None
 
     def error(self, findings: Iterable[Finding]) -> SpecError:
@@ -101,7 +101,7 @@ def load_spec(document: Document, check: Check = lambda _: ()) -> ClusterSpec:
 
 
 def merge(base: Any, overrides: Any) -> Any:
-    """JSON Merge Patch: mappings merge, null removes a key, and anything else replaces."""
+    """Applies a JSON Merge Patch: mappings merge, null removes a key, and anything else replaces."""
     if not isinstance(overrides, Mapping):
         return _copy(overrides)
     merged = dict(base) if isinstance(base, Mapping) else {}

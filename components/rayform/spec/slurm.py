@@ -64,7 +64,7 @@ class Container(Model):
     workdir: Annotated[AbsolutePath | None, OnChange.NODES, SLURM] = None
     """Where commands start."""
     annotations: Annotated[dict[Text, Text], OnChange.NODES, SLURM] = {}
-    """For the Container Engine's hooks."""
+    """Annotations for the Container Engine, which turn on its hooks."""
     entrypoint: Annotated[bool, OnChange.NODES, SLURM] = False
     """Run the image's entry point."""
     dockerfile: Annotated[ProjectPath | None, OnChange.NODES, SLURM] = None
@@ -77,7 +77,7 @@ class Venv(Model):
     path: Annotated[
         AbsolutePath, matching(r"\S+", "a path without spaces, which Ray needs for its Python"), OnChange.NODES, SLURM
     ]
-    """On a shared file system. It is made if it is missing, and sees the container's packages."""
+    """A folder that all nodes see. It is made if it is missing, and sees the container's packages."""
     setup: Annotated[Many[Text], OnChange.NODES, SLURM] = ()
     """Bash commands that run in it once, and again when they change."""
 
@@ -94,23 +94,23 @@ class SlurmSettings(TargetSettings):
     )
 
     nodes: Annotated[Positive, OnChange.NODES, SLURM] = 1
-    """The first is the head. All of them run tasks."""
+    """How many nodes the job has. The first is the head, and all of them run tasks."""
     time: Annotated[Seconds, BeforeValidator(_slurm_time), OnChange.NODES, SLURM] = 3600
     """The job's time limit, as `2h` or as Slurm's `02:00:00`."""
     partition: Annotated[Word | None, OnChange.NODES, SLURM] = None
-    """By default, Slurm's own."""
+    """The partition. By default Slurm chooses."""
     account: Annotated[Word | None, OnChange.NODES, SLURM] = None
-    """By default, Slurm's own."""
+    """The account to charge. By default Slurm chooses."""
     qos: Annotated[Word | None, OnChange.NODES, SLURM] = None
-    """By default, Slurm's own."""
+    """The quality of service. By default Slurm chooses."""
     cpus: Annotated[Positive | None, OnChange.NODES, SLURM] = None
-    """For each node. By default the job takes whole nodes."""
+    """The CPUs for each node. By default the job takes whole nodes."""
     gpus: Annotated[
         Annotated[Text, matching(r"([\w.-]+:)?\d+", "a count, or TYPE:COUNT")] | None, OnChange.NODES, SLURM
     ] = None
-    """For each node: a count, or `TYPE:COUNT`."""
+    """The GPUs for each node, as a count or `TYPE:COUNT`."""
     memory_gb: Annotated[Positive | None, OnChange.NODES, SLURM] = None
-    """For each node."""
+    """The memory for each node."""
     interface: Annotated[Word | None, OnChange.NODES, SLURM] = None
     """The network interface for Ray's traffic. By default, the one of the node's host name."""
     modules: Annotated[Many[Word], OnChange.NODES, SLURM] = ()
@@ -120,15 +120,15 @@ class SlurmSettings(TargetSettings):
     srun: Annotated[Many[SlurmOption], OnChange.NODES, SLURM] = ()
     """More options for each step."""
     container: Annotated[Container | None, OnChange.PER_KEY, SLURM] = None
-    """By default, Ray comes from the `python3` on the job's PATH."""
+    """Run Ray in a container. Without one, Ray comes from the `python3` on the job's PATH."""
     venv: Annotated[Venv | None, OnChange.NODES, SLURM] = None
-    """A path or a mapping. `software.pip` and `requirements` are installed into it."""
+    """A virtual environment, as a path or a mapping. `software.pip` and `requirements` are installed into it."""
     folder: Annotated[AbsolutePath, OnChange.NODES, SLURM] = "~/.rayform/jobs"
     """Where each job keeps its token and logs. All nodes must see it."""
     temp_folder: Annotated[
         Text, matching(r"/[\w./-]{1,14}", "a path of up to 15 characters"), OnChange.NODES, SLURM
     ] = "/tmp"
-    """On each node's own disk. It is short, as Ray's socket paths must fit in 107 bytes."""
+    """Ray's temp folder, on each node's own disk. Keep it short, as Ray's socket paths must fit in 107 bytes."""
     ssh: Annotated[Word | None, OnChange.CLUSTER, SLURM] = None
     """The login node, as your ssh config knows it. By default, `pulumi up` runs on it."""
     queue_timeout: Annotated[Seconds, OnChange.LIVE, SLURM] = 12 * 3600

@@ -22,7 +22,7 @@ def refuse_stored_password(text: str) -> str:
 
 
 def parse_requirement(text: str) -> Requirement | None:
-    """None for a bare URL, which names no package."""
+    """Parses a requirement. Gives None for a bare URL, which names no package."""
     if re.fullmatch(r"(git\+\w+|https?)://\S+", text):
         return None
     try:

@@ -15,7 +15,7 @@ BUCKET_PATH = r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[^\0-\x1f]+)?"
 
 
 def normal_bucket_path(text: str) -> str:
-    """`bucket` or `bucket/prefix`, from the ways in which people write either."""
+    """Returns `bucket` or `bucket/prefix`, from the ways in which people write either."""
     return text.removeprefix("s3://").removeprefix("gs://").removesuffix("/*").rstrip("/")
 
 

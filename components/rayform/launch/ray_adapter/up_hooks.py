@@ -28,7 +28,7 @@ def on_head_acquired(config: RayConfig, plan: dict[str, RayConfig]) -> None:
 
 
 def launch_workers(provider: Any, config: RayConfig, additions: dict[str, RayConfig]) -> None:
-    """`additions` has, for each node type to launch, what to lay over its node_config."""
+    """Launches the minimum workers. `additions` has, for each node type to launch, what to lay over its node_config."""
     for name, addition in additions.items():
         node_type = config["available_node_types"][name]
         kind = {"ray-node-type": "worker", "ray-user-node-type": name}

@@ -90,7 +90,7 @@ class Api:
         return retried(lambda: self._send(method, url, body, query), worth_retrying)
 
     def items(self, url: str, **query: str) -> Iterator[Json]:
-        """Those of every page."""
+        """Yields the items of every page."""
         while True:
             page = self.call("GET", url, None, **query)
             yield from page.get("items", [])
@@ -124,7 +124,7 @@ class Instances:
         self._url = f"{self._zone}/instances"
 
     def of_cluster(self, cluster: str) -> list[Json]:
-        """In any state."""
+        """Lists the cluster's instances, in any state."""
         return list(self._api.items(self._url, filter=f"labels.ray-cluster-name = {cluster}"))
 
     def find(self, name: str) -> Json | None:

@@ -35,7 +35,10 @@ def run(command_line: list[str]) -> None:
 
 
 def _number_reports_from_the_clock() -> None:
-    """Ray drops a report that is numbered below the last one, which would be all of a restarted autoscaler's."""
+    """Makes the reports' numbers start at the time of day, and not at zero.
+
+    Ray drops a report that is numbered below the last one, which would be all of a restarted autoscaler's.
+    """
     from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
 
     from_zero = InMemoryStorage.__init__
@@ -48,7 +51,7 @@ def _number_reports_from_the_clock() -> None:
 
 
 def _report_the_clouds_reason() -> None:
-    """Ray reports a failed launch by this error's text, which leaves out what the cloud said."""
+    """Puts the cloud's answer into the text of a failed launch, which is all that Ray reports of it."""
     from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError
 
     LaunchNodeError.__str__ = lambda error: str(error.__cause__ or error.args[0])

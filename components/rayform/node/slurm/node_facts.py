@@ -53,7 +53,7 @@ def past_proxies(environment: Mapping[str, str], hosts: Iterable[str]) -> dict[s
 
 
 def address(interface: str | None, addresses: Mapping[str, list[str]]) -> str:
-    """`addresses` holds each interface's IPv4 addresses."""
+    """Picks the address for Ray's traffic. `addresses` holds each interface's IPv4 addresses."""
     if interface:
         if not addresses.get(interface):
             known = ", ".join(name for name, own in addresses.items() if own)

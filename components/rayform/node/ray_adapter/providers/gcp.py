@@ -47,7 +47,7 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
         _raise_launch_limit()
 
     def credentials(self) -> Any:
-        """On a node, those of its service account."""
+        """Signs in. On a node, that is as its service account."""
         return google.auth.default(SCOPES)[0]
 
     def non_terminated_nodes(self, tag_filters: dict[str, str]) -> list[str]:
@@ -121,7 +121,7 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
             self._deleting.discard(name)
 
     def _instance(self, name: str) -> Json:
-        """As it was last listed. Empty if it is gone."""
+        """Returns the instance as it was last listed, or nothing if it is gone."""
         return self._listed.get(name) or self._instances.find(name) or {}
 
     def _address(self, name: str, address_of: Callable[[Json], str | None]) -> str | None:
@@ -131,7 +131,7 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
         return address_of(instance) if instance else None
 
     def _with_full_paths(self, node_config: Json) -> Json:
-        """Ray's config may name a machine type or a GPU by its last part alone."""
+        """Completes the paths of the machine type and the GPUs, which Ray's config may name by their last part."""
 
         def expand(holder: Json, key: str) -> None:
             if "/" not in holder[key]:
