@@ -5,6 +5,7 @@ import time
 
 from ray.autoscaler._private import updater
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
+from ray.autoscaler.v2.instance_manager.instance_manager import InstanceManager
 from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError
 from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
@@ -41,11 +42,17 @@ def test_rays_report_gives_the_living_nodes_and_the_refused_launches():
 
 
 def test_a_refused_launch_is_reported_with_what_the_cloud_said(monkeypatch):
-    error = LaunchNodeError("gpu", 1, "request", time.time_ns(), cause=RuntimeError("VcpuLimitExceeded"))
-    assert "VcpuLimitExceeded" not in str(error), "Ray now does this itself"
+    def reported():
+        error = LaunchNodeError("gpu", 1, "request", time.time_ns(), cause=RuntimeError("VcpuLimitExceeded"))
+        update = InstanceUpdateEvent(new_instance_status=Instance.ALLOCATION_FAILED, details=str(error))
+        instance = InstanceManager._update_instance(InstanceUtil.new_instance("a", "gpu", Instance.REQUESTED), update)
+        return InstanceUtil.get_last_status_transition(instance, Instance.ALLOCATION_FAILED).details
+
+    assert "VcpuLimitExceeded" not in reported(), "Ray now does this itself"
     monkeypatch.setattr(LaunchNodeError, "__str__", LaunchNodeError.__str__)
+    monkeypatch.setattr(InstanceManager, "_update_instance", InstanceManager._update_instance)
     monitor._report_the_clouds_reason()
-    assert str(error) == "VcpuLimitExceeded"
+    assert reported() == "VcpuLimitExceeded"
 
 
 def test_a_restarted_autoscaler_numbers_its_reports_above_the_last_ones(monkeypatch):

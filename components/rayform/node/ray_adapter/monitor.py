@@ -4,6 +4,7 @@ import runpy
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import ray
 
@@ -51,7 +52,19 @@ def _number_reports_from_the_clock() -> None:
 
 
 def _report_the_clouds_reason() -> None:
-    """Puts the cloud's answer into the text of a failed launch, which is all that Ray reports of it."""
+    """Fills in the reason of a failed launch in Ray's reports.
+
+    Ray leaves the cloud's answer out of the error's text, and then leaves that text out of the history that it reports.
+    """
+    from ray.autoscaler.v2.instance_manager.instance_manager import InstanceManager
     from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError
 
     LaunchNodeError.__str__ = lambda error: str(error.__cause__ or error.args[0])
+    without_details = InstanceManager._update_instance
+
+    def with_details(instance: Any, update: Any) -> Any:
+        updated = without_details(instance, update)
+        updated.status_history[-1].details = update.details
+        return updated
+
+    InstanceManager._update_instance = staticmethod(with_details)
