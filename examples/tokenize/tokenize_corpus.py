@@ -19,9 +19,12 @@ def main() -> None:
     parser.add_argument("source", help="a folder of text files, which may be compressed")
     parser.add_argument("target", help="an empty folder for the Parquet files")
     parser.add_argument("--encoding", default="cl100k_base", help="the name of a tiktoken encoding")
+    parser.add_argument("--blocks", type=int, help="split a small corpus, which Ray would read as one block")
     arguments = parser.parse_args()
 
     lines = ray.data.read_text(arguments.source)
+    if arguments.blocks:
+        lines = lines.repartition(arguments.blocks)
     shuffled = lines.map(tokenize, fn_kwargs={"encoding": arguments.encoding}).random_shuffle(seed=0).materialize()
     shuffled.write_parquet(arguments.target)
 

@@ -57,18 +57,19 @@ def test_ray_data_tokenizes_and_shuffles_every_row_from_one_bucket_into_a_prefix
     plugins.mkdir()
     (plugins / "byte_encoding.py").write_text(BYTE_ENCODING)
 
-    readers, both_read, target = set(), threading.Event(), "s3://my-tokens/run-7"
+    writers, may_go_on, target = set(), threading.Event(), "s3://my-tokens/run-7"
 
-    def slow_until_both_workers_read(call):
-        """The corpus is so small that one worker could read it before the other had begun."""
-        if call.action.startswith("GET /commoncrawl/text/"):
-            readers.add(call.source)
-            if len(readers) > 1:
-                both_read.set()
-            both_read.wait(30)
+    def slow_until_both_workers_write(call):
+        """The corpus is so small that one worker could write all of it before the other had begun."""
+        if call.action.startswith(("PUT /my-tokens/", "POST /my-tokens/")) and ".parquet" in call.action:
+            writers.add(call.source)
+            if len(writers) == 1:
+                may_go_on.wait(60)
+            may_go_on.set()
 
-    with aws.failing(slow_until_both_workers_read):
-        output = cluster.submit("tokenize", "tokenize_corpus.py", "s3://commoncrawl/text", target, "--encoding=bytes")
+    with aws.failing(slow_until_both_workers_write):
+        options = ["--encoding=bytes", "--blocks=8"]
+        output = cluster.submit("tokenize", "tokenize_corpus.py", "s3://commoncrawl/text", target, *options)
     assert f"Wrote 2000 rows to {target}" in output
     files = [
         cluster.s3.get_object(Bucket="my-tokens", Key=key) for key in cluster.keys(target) if key.endswith(".parquet")
@@ -77,7 +78,7 @@ def test_ray_data_tokenizes_and_shuffles_every_row_from_one_bucket_into_a_prefix
     written = [bytes(tokens).decode() for table in tables for tokens in table["tokens"].to_pylist()]
     assert sorted(written) == lines
     assert written[:100] != sorted(written[:100])
-    assert len(readers) == 2
+    assert len(writers) == 2
 
 
 def test_ray_tune_runs_trials_on_both_workers_and_keeps_their_results(cluster):
