@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import botocore.session
@@ -33,9 +34,8 @@ def _zones(file: RayFile) -> list[str]:
 
 def findings(file: RayFile) -> Iterator[Finding]:
     yield from _provider_findings(file)
-    shape = botocore.session.get_session().get_service_model("ec2").operation_model("RunInstances").input_shape
     for each in file.node_types:
-        yield from _request_findings(each.config, shape)
+        yield from _request_findings(each.config)
         yield from _machine_findings(file, each)
         yield from _access_findings(file, each)
 
@@ -89,12 +89,18 @@ def _provider_findings(file: RayFile) -> Iterator[Finding]:
             )
 
 
-def _request_findings(config: Part, shape: Any) -> Iterator[Finding]:
+@cache
+def _run_instances() -> Any:
+    return botocore.session.get_session().get_service_model("ec2").operation_model("RunInstances").input_shape
+
+
+def _request_findings(config: Part) -> Iterator[Finding]:
     if not isinstance(config.value, dict):
         return
     request = {key: value for key, value in config.value.items() if key not in ("SubnetIds", "LaunchTemplate")}
     # Not botocore's own messages, which quote the values.
-    for kind, name, facts in ParamValidator().validate(request | {"MinCount": 1, "MaxCount": 1}, shape)._errors:
+    report = ParamValidator().validate(request | {"MinCount": 1, "MaxCount": 1}, _run_instances())
+    for kind, name, facts in report._errors:
         key = (*config.key, *(int(word) if word.isdigit() else word for word in re.findall(r"\w+", name)))
         if kind == "unknown field":
             fix = did_you_mean(facts["unknown_param"], facts["valid_names"]) or "remove it"
