@@ -22,6 +22,8 @@ SPEC = {
     "head": {"machine": "m6i.large"},
     "workers": {"main": {"machine": "c5.large", "spot": True, "min": 1, "max": 3}},
     "launch_timeout": "5m",
+    # As docs/troubleshooting.md advises. By default Ray takes five minutes to notice a worker that has vanished.
+    "software": {"env": {"RAY_grpc_client_keepalive_time_ms": "30000"}},
 }
 NAME = cluster_name("faults", "dev", "rayform", "ray")
 
