@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..clouds.ec2_retries import OVERLOADED
 from ..messages import Trouble
 
 FAILURES_BEFORE_PAUSE = 3
@@ -17,8 +18,7 @@ PAUSES = (10 * 60, 60 * 60, math.inf)
 """Seconds. Two more tries outlast a package index's outage; after them, only an update resumes the group."""
 BACK_TO_FIRST_CHOICE = 10 * 60
 _NOT_ABOUT_THE_MACHINE = re.compile(
-    r"RequestLimitExceeded|Throttling|InternalError|\((Service)?Unavailable\)|IAM Instance Profile"
-    r"|rateLimitExceeded|RATE_LIMIT_EXCEEDED|HttpError (429|50\d)"
+    rf"{OVERLOADED}|IAM Instance Profile|rateLimitExceeded|RATE_LIMIT_EXCEEDED|HttpError (429|50\d)"
 )
 """Errors that any other choice would get too. Moving on would only swap spot machines for dearer ones."""
 
