@@ -11,6 +11,13 @@ die() {
     exit 1
 }
 
+debian_packages() {
+    dpkg -s "$@" >/dev/null 2>&1 && return
+    say "Installing $*"
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
 # conda_create FOLDER PACKAGE...
 conda_create() {
     local client folder=$1

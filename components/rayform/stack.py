@@ -7,6 +7,7 @@ import pulumi
 
 from rayform.cluster import RayCluster
 from rayform.spec import Document, SpecError
+from rayform.spec.load import SECRET_OVERRIDE
 
 
 def run() -> RayCluster:
@@ -16,6 +17,8 @@ def run() -> RayCluster:
     path = config.get("spec")
     if not path:
         raise pulumi.RunError(f"{stack_file}: rayform:spec: is required; run `pulumi config set rayform:spec FILE`")
+    if pulumi.runtime.is_config_secret("rayform:overrides"):
+        raise pulumi.RunError(f"{stack_file}: rayform:overrides: {SECRET_OVERRIDE}")
     try:
         overrides = json.loads(config.get("overrides") or "{}")
     except ValueError:

@@ -1,6 +1,7 @@
 import subprocess
 
 from rayform.node.agent.shutdown import ShutdownClock
+
 from tests.rig.paths import REPOSITORY
 
 

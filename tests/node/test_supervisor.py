@@ -4,12 +4,12 @@ import json
 from types import SimpleNamespace
 
 import pytest
-
-from rayform.node import paths
-from rayform.node.agent import autoscaler, shutdown
 from rayform.node.agent.stall_watch import STALLED_AFTER
 from rayform.node.agent.steering import read_troubles
 from rayform.node.agent.supervisor import Supervisor
+
+from rayform.node import paths
+from rayform.node.agent import autoscaler, shutdown
 from rayform.node.messages import RayNode
 from rayform.node.ray_adapter.state import RayState, Refusal
 from tests.specs import config_of

@@ -1,5 +1,6 @@
 """moto, wrapped so that its instances are real hosts, its calls are recorded and it can be made to fail."""
 
+import base64
 import io
 import json
 import os
@@ -18,6 +19,7 @@ from werkzeug import Request, Response
 from rayform.aws.catalog import catalog
 from rayform.aws.images import PARAMETERS
 from tests.rig.aws_actions import s3_checks
+from tests.rig.aws_metadata import InstanceMetadata
 from tests.rig.hosts import LAUNCHER, gpu_files
 from tests.rig.iam import Check, denied
 from tests.rig.serving import serve
@@ -71,6 +73,8 @@ class AwsCloud:
         self.calls = []
         self.public_images = set()
         self.page_size = 1000
+        self.quotas = {}
+        """Limits by their codes. moto has none for EC2."""
         self.faults = []
         """Functions from a Call to the answer that replaces moto's, or to None."""
         self.deleted_in_use = []
@@ -82,7 +86,7 @@ class AwsCloud:
         self._lock = threading.RLock()
         self._boot_delay = boot_delay
         self._booting = set()
-        self._profiles = {}
+        self._profiles, self._user_data, self._shutdown_behaviour = {}, {}, {}
         self._instance_types = {}
         self._placement_groups = {}
         self._answered = {}
@@ -94,7 +98,8 @@ class AwsCloud:
             "AWS_SECRET_ACCESS_KEY": "rig",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
-        hosts.environment |= self.environment
+        self.metadata = InstanceMetadata()
+        hosts.environment |= self.environment | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": self.metadata.url}
 
     def client(self, service, region="us-west-2"):
         return boto3.client(
@@ -134,6 +139,8 @@ class AwsCloud:
             return refusal
         if call.action == "StartSession":
             return Response("{}")
+        if call.action == "GetServiceQuota" and call.parameters["QuotaCode"] in self.quotas:
+            return Response(json.dumps({"Quota": {"Value": self.quotas[call.parameters["QuotaCode"]]}}))
         invocation = request.headers.get("amz-sdk-invocation-id")
         if not invocation or call.action.startswith("Describe"):
             return self._carry_out(request, call)
@@ -151,6 +158,8 @@ class AwsCloud:
                 return Response("<Error><Code>AccessDenied</Code></Error>", 403, content_type="application/xml")
         if call.action == "StartSession" and call.parameters["Target"] in self._sleeping_agents:
             return json_error("TargetNotConnected")
+        if call.action == "RunInstances" and len(base64.b64decode(call.parameters.get("UserData", ""))) > 16384:
+            return error("InvalidParameterValue", "User data is limited to 16384 bytes")
         if call.action == "CreateNatGateway":
             return self._nat_refusal(call.parameters["SubnetId"], call.parameters["AllocationId"])
         return None
@@ -203,9 +212,8 @@ class AwsCloud:
             if "LaunchTemplateId" in parameters and b"InvalidLaunchTemplateName.NotFound" in answer.get_data():
                 # moto gives the code for a missing name, whatever was asked for.
                 return error("InvalidLaunchTemplateId.NotFound", "The launch template does not exist.")
-            if call.action == "RunInstances" and "IamInstanceProfile.Arn" in parameters:
-                launched = re.findall(r"<instanceId>(.*?)<", answer.get_data(as_text=True))
-                self._profiles |= dict.fromkeys(launched, parameters["IamInstanceProfile.Arn"])
+            if call.action == "RunInstances":
+                self._note_launch(parameters, answer)
             if call.action == "ModifyVpcEndpoint":
                 self._route_to_endpoint(parameters)
             if call.action == "TerminateInstances":
@@ -298,7 +306,34 @@ class AwsCloud:
                     self._sleeping_agents.add(instance.id)
                 key = instance.ec2_backend.key_pairs[instance.key_name].material_public.decode()
                 allowed, files = self._ingress(instance), self.files(instance)
-                self.hosts.boot(instance.id, instance.private_ip, key, allowed, instance.public_ip, files)
+                if script := self._user_data.get(instance.id):
+                    files = files | {"etc/rig/user-data": script}
+                self.hosts.boot(
+                    instance.id,
+                    instance.private_ip,
+                    key,
+                    allowed,
+                    instance.public_ip,
+                    files,
+                    on_power_off=lambda: self._power_off(instance),
+                )
+
+    def _power_off(self, instance):
+        """EC2 only stops the instance, unless its launch template says otherwise."""
+        ec2 = self.client("ec2", instance.ec2_backend.region_name)
+        ends = self._shutdown_behaviour.get(instance.id) == "terminate"
+        (ec2.terminate_instances if ends else ec2.stop_instances)(InstanceIds=[instance.id])
+
+    def _note_launch(self, parameters, answer):
+        """Keeps what moto drops of a launch."""
+        launched = re.findall(r"<instanceId>(.*?)<", answer.get_data(as_text=True))
+        if "IamInstanceProfile.Arn" in parameters:
+            self._profiles |= dict.fromkeys(launched, parameters["IamInstanceProfile.Arn"])
+        self._user_data |= dict.fromkeys(launched, base64.b64decode(parameters.get("UserData", "")).decode())
+        for backend in self._regions():
+            if template := backend.launch_templates.get(parameters.get("LaunchTemplate.LaunchTemplateId")):
+                behaviour = template.latest_version().data.get("InstanceInitiatedShutdownBehavior")
+                self._shutdown_behaviour |= dict.fromkeys(launched, behaviour)
 
     def _ingress(self, instance):
         vpc = instance.ec2_backend.get_vpc(instance.vpc_id)

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 
 from werkzeug import Request, Response
 
@@ -39,6 +40,8 @@ class GcpCloud:
         self.store, self.policies, self.enabled = {}, {}, set()
         self.calls, self.faults, self.rejected, self.deleted_in_use = [], [], [], []
         self.page_size = 500
+        self.preempted = set()
+        """The names of the instances whose metadata says so."""
         self.image_serial = 1
         self.operation_seconds = 0.3
         """How long it takes to create, label or delete an instance."""
@@ -106,10 +109,15 @@ class GcpCloud:
         own = [each for each in self.instances() if _address(each) == request.remote_addr]
         if not own:
             return Response(status=404)
+        if request.headers.get("Metadata-Flavor") != "Google":
+            return Response(status=403)
         account = own[0]["serviceAccounts"][0]["email"]
         answers = {
             "token": {"access_token": account, "expires_in": 3600},
             "project-id": own[0]["selfLink"].split("/")[6],
+            "zone": "/".join(own[0]["selfLink"].split("/")[5:9]),
+            "name": own[0]["name"],
+            "preempted": "TRUE" if own[0]["name"] in self.preempted else "FALSE",
         }
         answer = answers.get(request.path.split("/")[-1], {"email": account, "scopes": []})
         text, kind = (answer, "text/plain") if isinstance(answer, str) else (json.dumps(answer), "application/json")
@@ -202,8 +210,8 @@ class GcpCloud:
             if path.startswith(gcp_iam.PUBLIC_IMAGES):
                 raise ApiError(403, f"Required '{call.action}' permission for '{parent}'", "forbidden")
             return self._policy(parent, body.get("policy"))
-        if collection == "projects":
-            return {"name": path.split("/")[1], "quotas": []}
+        if collection in ("projects", "regions"):
+            return {"name": path.split("/")[-1], "quotas": []}
         if verb == "getFromFamily":
             return {"name": f"{path.split('/')[-1]}-v{self.image_serial}", "selfLink": _COMPUTE + path}
         if collection == "machineTypes":
@@ -265,6 +273,7 @@ class GcpCloud:
         added = {
             "selfLink": _COMPUTE + path,
             "id": str(next(self._numbers)),
+            "creationTimestamp": datetime.now().astimezone().isoformat(timespec="milliseconds"),
             "labelFingerprint": "AA==",
             "fingerprint": "AA==",
         }
@@ -321,7 +330,17 @@ class GcpCloud:
         gpus = sum(each["acceleratorCount"] for each in instance.get("guestAccelerators", []))
         public = interface.get("accessConfigs", [{}])[0].get("natIP")
         files = gpu_files(gpus) | self.files(instance)
-        self.hosts.boot(instance["name"], interface["networkIP"], key.removeprefix("ubuntu:"), allowed, public, files)
+        if script := metadata.get("startup-script"):
+            files["etc/rig/startup-script"] = script
+        self.hosts.boot(
+            instance["name"],
+            interface["networkIP"],
+            key.removeprefix("ubuntu:"),
+            allowed,
+            public,
+            files,
+            on_power_off=lambda: self.stop(instance),
+        )
 
     def _other(self, service, verb, path, body):
         path, _, action = re.sub(r"^projects/[^/]+/(serviceAccounts/)", r"\1", path).partition(":")

@@ -38,7 +38,8 @@ while read -r source target mode; do
     mount --bind -o "${mode:-ro}" "$source" ".$target"
 done <"$folder/mounts"
 rm -rf .dockerenv usr/bin/docker* usr/bin/nvidia-smi etc/apt/sources.list* etc/apt/apt.conf.d etc/pip.conf etc/uv
-mkdir etc/apt/apt.conf.d
+rm -f usr/{s,}bin/{halt,poweroff,reboot,shutdown,systemctl}
+mkdir -p etc/apt/apt.conf.d etc/systemd/system
 cp -RP "$folder"/files/. .
 
 echo "127.0.0.1 localhost" >etc/hosts
@@ -60,4 +61,4 @@ mkdir .old
 pivot_root . .old
 umount -l /.old
 cd /
-exec env -i /usr/bin/tini -- /usr/sbin/sshd -D -e -f /etc/ssh/rig_config
+exec env -i /usr/local/bin/rig-init

@@ -52,6 +52,9 @@ class Hosts:
         self.environment = {
             "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "LANG": "C.UTF-8",
+            # Closed ports, until a cloud puts its own metadata service here.
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": f"http://{LAUNCHER}:9",
+            "GCE_METADATA_HOST": f"{LAUNCHER}:9",
             "UV_PYTHON_INSTALL_DIR": "/opt/pythons",
             # The hosts claim dozens of CPUs and share two.
             "RAY_enable_worker_prestart": "0",
@@ -62,7 +65,7 @@ class Hosts:
     def __contains__(self, name):
         return name in self._processes
 
-    def boot(self, name, address, public_key, allowed, public_address=None, files=None, mounts=None):
+    def boot(self, name, address, public_key, allowed, public_address=None, files=None, mounts=None, on_power_off=None):
         """`allowed` holds (CIDR, TCP port or None for everything) pairs."""
         folder = self.folder / name
         (folder / "disk").mkdir(parents=True)
@@ -71,6 +74,7 @@ class Hosts:
             "home/ubuntu/.ssh/authorized_keys": public_key,
             "etc/ssh/rig_host_key": (self.folder / "host_key").read_text(),
             "etc/ssh/rig_config": f"HostKey /etc/ssh/rig_host_key\nUsePAM no\nSetEnv {environment}\n",
+            "etc/environment": environment.replace(" ", "\n") + "\n",
             **self.files,
             **(files or {}),
         }
@@ -111,6 +115,24 @@ class Hosts:
         (folder / "pid").write_text(str(psutil.Process(process.pid).children()[0].pid))
         self._processes[name] = process, link
 
+        def watch():
+            process.wait()
+            if on_power_off and name in self._processes:
+                on_power_off()
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    def reboot(self, name):
+        """Returns once the host has booted again. Its disk stays."""
+        log = self.folder / name / "log"
+        boots = log.read_text().count("Server listening on 0")
+        self.run(name, "reboot")
+        _wait(lambda: log.read_text().count("Server listening on 0") > boots)
+
+    def unplug(self, name):
+        """Makes the host vanish from the network, with no connection closed."""
+        ip(f"link set {self._processes[name][1]} down")
+
     def allow(self, name, allowed):
         pid = (self.folder / name / "pid").read_text()
         subprocess.run(
@@ -120,7 +142,7 @@ class Hosts:
     def halt(self, name):
         if entry := self._processes.pop(name, None):
             process, link = entry
-            ip(f"link delete {link}")
+            subprocess.run(["ip", "link", "delete", link], capture_output=True)  # Gone if it has powered off.
             process.kill()
             process.wait()
             shutil.rmtree(self.folder / name)

@@ -19,13 +19,6 @@ once() {
     echo "$wanted" >"$RIG/$name.done"
 }
 
-debian_packages() {
-    dpkg -s "$@" >/dev/null 2>&1 && return
-    say "Installing $*"
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
-}
-
 wheels() {
     rm -rf "$RIG/wheels"
     .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" "$@"

@@ -32,7 +32,12 @@ class Mirror:
         application.get("/<index>/<project>/")(self._project)
         application.get("/<index>/<project>/<name>")(self._wheel)
         self.url = serve(application)
-        self.environment = {"UV_INSTALLER_GITHUB_BASE_URL": self.url, "UV_DEFAULT_INDEX": f"{self.url}/simple"}
+        self.environment = {
+            "UV_INSTALLER_GITHUB_BASE_URL": self.url,
+            # The archive is made here from the same version's wheel, so it is not GitHub's byte for byte.
+            "UV_ARCHIVE_SHA256": hashlib.sha256((folder / f"{build}.tar.gz").read_bytes()).hexdigest(),
+            "UV_DEFAULT_INDEX": f"{self.url}/simple",
+        }
         self.files = {"etc/apt/sources.list": f"deb [trusted=yes] {self.url}/apt ./\n"}
 
     def publish(self, name, version, index="simple"):

@@ -12,6 +12,7 @@ from rayform.core.errors import LaunchError
 from rayform.launch.request import ProviderSettings
 
 _RETRIES = Config(retries={"mode": "standard", "total_max_attempts": 10})
+_ONE_TRY = Config(retries={"mode": "standard", "total_max_attempts": 1}, connect_timeout=10)
 
 
 class Account:
@@ -28,8 +29,8 @@ class Account:
                 " Nothing was changed. Use the stack's credentials and try again."
             )
 
-    def client(self, service: Any) -> Any:
-        return self._session.client(service, config=_RETRIES)
+    def client(self, service: Any, region: str | None = None, patient: bool = True) -> Any:
+        return self._session.client(service, region_name=region, config=_RETRIES if patient else _ONE_TRY)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rayform.aws.catalog import catalog
@@ -106,6 +106,21 @@ def storage_url(spec: ClusterSpec, cluster: str, account: str) -> str | None:
     return f"s3://{bucket_name(cluster, account, settings(spec).region)}" if spec.storage is True else spec.storage_url
 
 
+def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetConfig:
+    """The part of the target's config that needs no resource."""
+    return TargetConfig(
+        provider={},
+        auth={},
+        node_types=[
+            NodeType(each.name, each.group, machines[each.machine], {}, bool(each.spot)) for each in choices(spec)
+        ],
+        tags=settings(spec).tags,
+        autoscaler_packages=[AUTOSCALER_SDK],
+        scratch_model="Amazon EC2 NVMe Instance Storage",
+        credential_helper=lambda image: ("ecr-login", "amazon-ecr-credential-helper") if ecr_repository(image) else (),
+    )
+
+
 def target_config(
     spec: ClusterSpec,
     cluster: str,
@@ -114,8 +129,9 @@ def target_config(
     ids: Mapping[str, NodeIds],
     public: bool,
 ) -> TargetConfig:
-    aws = settings(spec)
-    return TargetConfig(
+    aws, known = settings(spec), without_ids(spec, machines)
+    return replace(
+        known,
         provider={
             "type": "aws",
             "region": aws.region,
@@ -124,20 +140,11 @@ def target_config(
             "use_internal_ips": not (aws.ssh_from and public),
         },
         auth=auth(aws, cluster),
-        tags=aws.tags,
         node_types=[
-            NodeType(
-                choice.name,
-                choice.group,
-                machines[choice.machine],
-                _node_config(choice, spec.groups[choice.group], ids[choice.name]),
-            )
-            for choice in choices(spec)
+            replace(node_type, node_config=_node_config(choice, spec.groups[choice.group], ids[choice.name]))
+            for node_type, choice in zip(known.node_types, choices(spec), strict=True)
         ],
         storage_url=storage_url(spec, cluster, account),
-        autoscaler_packages=[AUTOSCALER_SDK],
-        scratch_model="Amazon EC2 NVMe Instance Storage",
-        credential_helper=lambda image: ("ecr-login", "amazon-ecr-credential-helper") if ecr_repository(image) else (),
     )
 
 

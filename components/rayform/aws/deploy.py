@@ -11,13 +11,15 @@ from rayform.aws.identity import Identity, IdentityArgs
 from rayform.aws.images import Image, ImageArgs
 from rayform.aws.lookups import region_of
 from rayform.aws.network import Network, NetworkArgs, Subnet
+from rayform.aws.quotas import quotas_used
 from rayform.aws.storage import S3Store
 from rayform.aws.templates import NodeTemplate, NodeTemplateArgs
 from rayform.aws.tools import tools
 from rayform.core.machines import Choice, Machine, choices
 from rayform.core.names import bucket_name
 from rayform.core.plan import TargetConfig
-from rayform.infra.component import flatten
+from rayform.core.quotas import needs_at_least
+from rayform.infra.component import flatten, made_before_old_goes
 from rayform.infra.context import Context, Deployment
 from rayform.infra.lifecycle import Lifecycle, provider_settings
 from rayform.launch.storage import StorageRequest
@@ -44,16 +46,18 @@ class _AwsCluster:
             place={"account": self.account, "region": self.region.name},
             auth=config.auth(self.settings, self.cluster),
             credentials=provider_settings(context.parent, "aws", AwsProviderSettings.model_fields),
+            nodes=config.without_ids(spec, self.machines),
+            quotas=needs_at_least(spec, quotas_used),
         )
         self.options = context.options(depends_on=[self.lifecycle.gate])
         # Its name is unique in the region, so a second stack with this cluster name fails here.
         self.key = aws.ec2.KeyPair(
             f"{context.name}-key",
             region=self.region.name,
-            key_name=self.cluster,
+            key_name=self.lifecycle.secrets.name_for_key(self.cluster),
             public_key=self.lifecycle.secrets.ssh_public_key,
             tags=self.tags,
-            opts=self.options,
+            opts=self.options.merge(made_before_old_goes()),
         )
         self.network = self._network()
         self.placement_groups = {
@@ -63,7 +67,7 @@ class _AwsCluster:
                 name=f"{self.cluster}-{name}",
                 strategy="cluster",
                 tags=self.tags,
-                opts=self.options,
+                opts=self.options.merge(made_before_old_goes()),
             )
             for name, group in spec.groups.items()
             if group.placement_group

@@ -1,11 +1,14 @@
 """A cluster's EC2 instances."""
 
+import base64
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
+from rayform.aws import quotas
 from rayform.aws.account import Account, explained
 from rayform.aws.known_errors import KNOWN_ERRORS
 from rayform.aws.tools import tools
@@ -13,6 +16,7 @@ from rayform.core.plan import RayConfig
 from rayform.launch.fleet import Node
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
+from rayform.node.agent import boot_script
 from rayform.node.clouds.ec2_retries import NOT_TAGGABLE_YET, retry_on
 
 _NOT_GONE = ["pending", "running", "shutting-down", "stopping", "stopped"]
@@ -46,8 +50,23 @@ class Ec2Fleet(SshFleet):
     def tools(self) -> Mapping[str, str]:
         return tools(through_ssm="ssh_proxy_command" in self._auth)
 
-    def run_at_boot(self, node_config: RayConfig, script: str) -> RayConfig | None:
-        return None if "UserData" in node_config else {"UserData": script}
+    def ends_itself(self, node_config: RayConfig) -> bool:
+        return bool(boot_script.for_ec2(node_config))
+
+    def quotas(self, names: Collection[str]) -> dict[str, float]:
+        limits, client = {}, self._account.client("service-quotas", patient=False)
+        for code in names:
+            with contextlib.suppress(BotoCoreError, ClientError):
+                limits[code] = quotas.limit(client, code)
+        return limits
+
+    def registry_login(self, image: str) -> tuple[str, str] | None:
+        try:
+            ecr = self._account.client("ecr", region=image.split(".")[3], patient=False)
+            token = ecr.get_authorization_token()["authorizationData"][0]["authorizationToken"]
+        except (BotoCoreError, ClientError):
+            return None
+        return "AWS", base64.b64decode(token).decode().removeprefix("AWS:")
 
     def nodes(self) -> list[Node]:
         self._renew()
@@ -67,6 +86,7 @@ class Ec2Fleet(SshFleet):
                 running=each["State"]["Name"] in ("pending", "running"),
                 private_address=each.get("PrivateIpAddress"),
                 public_address=each.get("PublicIpAddress"),
+                launched=each["LaunchTime"].timestamp(),
             )
             for each in instances
         ]
@@ -76,6 +96,12 @@ class Ec2Fleet(SshFleet):
         for start in range(0, len(nodes), _BATCH):
             with explained("tag the nodes"):
                 self._ec2.create_tags(Resources=[node.id for node in nodes[start : start + _BATCH]], Tags=listed)
+
+    def untag(self, nodes: Sequence[Node], keys: Collection[str]) -> None:
+        listed: Any = [{"Key": key} for key in keys]
+        for start in range(0, len(nodes), _BATCH):
+            with explained("remove tags from the nodes"):
+                self._ec2.delete_tags(Resources=[node.id for node in nodes[start : start + _BATCH]], Tags=listed)
 
     def terminate(self, nodes: Sequence[Node]) -> None:
         ids = [node.id for node in nodes]

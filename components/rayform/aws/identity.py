@@ -9,7 +9,7 @@ import pulumi
 import pulumi_aws as aws
 
 from rayform.aws import policies
-from rayform.infra.component import Component, flatten, keyed
+from rayform.infra.component import Component, flatten, keyed, made_before_old_goes
 
 Ids = pulumi.Input[Sequence[pulumi.Input[str]]]
 
@@ -119,6 +119,7 @@ class Identity(Component):
 
         # IAM names are global, and the same cluster name may be in two regions during a move.
         iam_name = f"{args.cluster_name}-{args.region}-{kind}"[-64:]
+        options = self.child_options(made_before_old_goes())
         role = aws.iam.Role(
             self.child_name(kind),
             assume_role_policy=json.dumps(policies.ec2_trust()),
@@ -126,19 +127,18 @@ class Identity(Component):
             force_detach_policies=True,
             name=iam_name,
             tags=args.tags,
-            opts=self.child_options(),
+            opts=options,
         )
         text = statements.apply(lambda known: json.dumps(policies.document(known or [policies.nothing()])))
-        aws.iam.RolePolicy(
-            self.child_name(kind), name="rayform", role=role.name, policy=text, opts=self.child_options()
-        )
+        aws.iam.RolePolicy(self.child_name(kind), name="rayform", role=role.name, policy=text, opts=options)
         for key, arn in keyed(attached).items():
             aws.iam.RolePolicyAttachment(
                 self.child_name(f"{kind}-{key}"),
                 role=role.name,
                 policy_arn=arn,
-                opts=self.child_options(pulumi.ResourceOptions(delete_before_replace=True)),
+                # Two Outputs may swap their values, and the old attachment's end would then undo the new one.
+                opts=self.child_options(pulumi.ResourceOptions(delete_before_replace=not isinstance(arn, str))),
             )
         return role.arn, aws.iam.InstanceProfile(
-            self.child_name(kind), role=role.name, name=iam_name, tags=args.tags, opts=self.child_options()
+            self.child_name(kind), role=role.name, name=iam_name, tags=args.tags, opts=options
         ).arn

@@ -1,10 +1,21 @@
 """What EC2's refusals mean."""
 
-from rayform.launch.fleet import KnownError
+from rayform.launch.fleet import DELETED_BY_HAND, KnownError
 from rayform.node.clouds.ec2_retries import NEW_PROFILE, OVERLOADED
 
 KNOWN_ERRORS = (
-    KnownError(NEW_PROFILE, "The new instance profile has not reached EC2 yet.", passes=True),
+    KnownError(
+        NEW_PROFILE,
+        "The instance profile has not reached EC2 yet. If it was deleted outside Pulumi, run `pulumi up --refresh`.",
+        passes=True,
+    ),
+    KnownError(
+        r"Invalid(LaunchTemplate\w+|KeyPair|Group|SecurityGroupID|Subnet(ID|Id))\.\w*NotFound|InvalidPlacementGroup\.Unknown"
+        r"|Not all subnet IDs found|Not all security group IDs",
+        DELETED_BY_HAND,
+        # EC2 can take some seconds to learn of a new one.
+        lasting_after=20,
+    ),
     KnownError(
         OVERLOADED,
         "EC2 is throttling requests or failing for now.",

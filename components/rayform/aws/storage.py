@@ -28,11 +28,12 @@ class S3Store(Store):
     def ensure(self) -> str:
         name, region = self._request.name, self._request.place["region"]
         with explained(f"set up the bucket {name}"):
-            # Only a new bucket gets these, so that the user's later changes to them stay.
             if not self.exists():
                 where = {} if region == "us-east-1" else {"CreateBucketConfiguration": {"LocationConstraint": region}}
                 self._s3.create_bucket(Bucket=name, **where)
                 self._s3.get_waiter("bucket_exists").wait(**self._bucket)
+            # The tags come last, so one without them is not set up yet. After that, the user's changes to these stay.
+            if not (present := self._tags()):
                 self._s3.put_bucket_encryption(
                     **self._bucket, ServerSideEncryptionConfiguration={"Rules": [_ENCRYPTED]}
                 )
@@ -41,7 +42,7 @@ class S3Store(Store):
                 )
             private = dict.fromkeys(_PRIVATE, True)
             self._s3.put_public_access_block(**self._bucket, PublicAccessBlockConfiguration=private)
-            tags = [{"Key": key, "Value": value} for key, value in (self._tags() | self._request.tags).items()]
+            tags = [{"Key": key, "Value": value} for key, value in (present | self._request.tags).items()]
             self._s3.put_bucket_tagging(**self._bucket, Tagging={"TagSet": tags})
         return f"s3://{name}"
 

@@ -48,10 +48,19 @@ def _print(health: "Health") -> None:
     from rich.table import Table
 
     console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200)
+    beats = {instance: f"{agent.heartbeat_seconds_ago} s ago" for instance, agent in health.agents.items()}
     tables = {
         ("group", "alive", "min", "max"): [[name, *size.model_dump().values()] for name, size in health.groups.items()],
-        ("node", "type", "address", "CPUs in use", "GPUs in use"): [
-            [node.instance, node.node_type, node.ip, node.usage("CPU"), node.usage("GPU")] for node in health.nodes
+        ("node", "type", "address", "CPUs in use", "GPUs in use", "agent's heartbeat"): [
+            [
+                node.instance,
+                node.node_type,
+                node.ip,
+                node.usage("CPU"),
+                node.usage("GPU"),
+                beats.get(node.instance, "-"),
+            ]
+            for node in health.nodes
         ],
         ("running", "name"): [[each.kind, each.name] for each in health.work],
     }
@@ -61,6 +70,8 @@ def _print(health: "Health") -> None:
             table.add_row(*map(str, row))
         if rows:
             console.print(table, "")
+    for note in health.notes:
+        click.echo(note)
     for reason in health.not_scaling:
         click.echo(f"not scaling: {reason}")
     click.echo("\n".join(f"unhealthy: {problem}" for problem in health.problems) or "healthy")

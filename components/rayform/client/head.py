@@ -29,6 +29,11 @@ class GroupSize(BaseModel):
     max: int
 
 
+class AgentHealth(BaseModel):
+    heartbeat_seconds_ago: int
+    disk_free_mb: int | None
+
+
 class Health(BaseModel):
     problems: list[str] = []
     """The cluster is healthy if there are none."""
@@ -36,6 +41,9 @@ class Health(BaseModel):
     groups: dict[str, GroupSize] = {}
     nodes: list[RayNode] = []
     work: list[Work] = []
+    agents: dict[str, AgentHealth] = {}
+    """By the node's instance id."""
+    notes: list[str] = []
 
 
 class HeadConnection(ABC):

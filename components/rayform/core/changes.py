@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from rayform.core.names import group_id
-from rayform.node.messages import Fingerprint
+from rayform.core.names import group_id, group_ids, spare_group_id
+from rayform.node.messages import Fingerprint, Outline
 from rayform.spec import HEAD
 
 
@@ -20,22 +20,41 @@ class Effect(Enum):
 class Change:
     effect: Effect
     stale: frozenset[str] = frozenset()
-    """The ids of the groups that changed or were removed."""
+    """The groups whose settings changed."""
+    removed: int = 0
+    """How many groups are gone. A fingerprint does not hold their names."""
+    is_overdue: bool = False
+    """Whether it sets a `shutdown.after` that the cluster has reached already, or will within the warning time."""
+
+    @property
+    def replaces_all_nodes(self) -> bool:
+        return self.effect in (Effect.REBUILD, Effect.REPLACE)
 
     @property
     def ends_all_nodes(self) -> bool:
-        return self.effect in (Effect.REBUILD, Effect.REPLACE)
+        return self.replaces_all_nodes or self.is_overdue
 
-    def ends_nodes_of(self, group: str) -> bool:
-        return self.ends_all_nodes or group_id(group) in self.stale
+    @property
+    def is_disruptive(self) -> bool:
+        return self.ends_all_nodes or self.effect is Effect.GROUPS
 
 
-def classify(old: Fingerprint, new: Fingerprint) -> Change:
+def classify(old: Fingerprint, wanted: Outline) -> Change:
+    new = wanted.fingerprint
     if old.home != new.home:
         return Change(Effect.REPLACE)
-    stale = frozenset(group for group, settings in old.groups.items() if new.groups.get(group) != settings)
-    if group_id(HEAD) in stale:
+    stale, unclaimed = set(), set(old.groups)
+    for name, new_id in group_ids(wanted.groups).items():
+        # Its id changes when a group that shares its usual one comes or goes.
+        old_id = next((each for each in (spare_group_id(name), group_id(name)) if each in old.groups), None)
+        unclaimed.discard(old_id)
+        as_written = new.as_written.get(new_id) if old_id == new_id else None
+        if old_id and old.groups[old_id] not in (new.groups[new_id], as_written):
+            stale.add(name)
+    if old.groups == new.as_written:
+        stale.clear()
+    if HEAD in stale:
         return Change(Effect.REBUILD)
-    if stale:
-        return Change(Effect.GROUPS, stale)
-    return Change(Effect.NONE if old == new else Effect.LIVE)
+    if stale or unclaimed:
+        return Change(Effect.GROUPS, frozenset(stale), len(unclaimed))
+    return Change(Effect.NONE if old.to_tags() == new.to_tags() else Effect.LIVE)

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 from pydantic import BaseModel
 
-from rayform.core.names import digest, group_id
+from rayform.core.names import digest, group_id, group_ids
 from rayform.core.plan import Contents
+from rayform.core.versions import DEFAULT_PYTHON
 from rayform.node.messages import Fingerprint
 from rayform.spec import HEAD, ClusterSpec
 from rayform.spec.declarations import OnChange, declaration
@@ -29,6 +30,17 @@ def non_default_values(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: non_default_values(item) for key, item in value.items()}
     return [non_default_values(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def without_implied_defaults(spec: ClusterSpec, values: Values) -> Values:
+    """Also leaves out the keys whose default depends on other keys, where they say what is so anyway."""
+    kept = dict(values)
+    if spec.monitoring is (spec.slurm is not None):
+        del kept["monitoring"]
+    # With a container, the key only says what the image has.
+    if spec.software.python and (spec.software.python == DEFAULT_PYTHON or spec.software_of(HEAD).image):
+        kept["software"] = {key: value for key, value in values["software"].items() if key != "python"}
+    return {key: value for key, value in kept.items() if key != "software" or value}
 
 
 def select(model: BaseModel, values: Values, wanted: Collection[OnChange]) -> Values:
@@ -51,14 +63,19 @@ def fingerprint(
     spec: ClusterSpec, values: Values, contents: Contents, ray_version: str, secrets: Mapping[str, str]
 ) -> Fingerprint:
     """Digests the spec. `values` is `non_default_values(spec)` with its Outputs resolved."""
-    digester = _Digester(spec, values)
+    plain = without_implied_defaults(spec, values)
+    digester, literal = _Digester(spec, plain), _Digester(spec, values)
     home = digester.home()
     # Slow on purpose: the digest is public, and a secret may be a weak password.
     hidden = {
         key: hashlib.scrypt(text.encode(), salt=home.encode(), n=2**14, r=8, p=1).hex() for key, text in secrets.items()
     }
-    groups = {group_id(name): digester.group(name, contents, ray_version, hidden) for name in spec.groups}
-    return Fingerprint(home=home, everything=digest([values, dict(contents.files)], 8), groups=groups)
+    groups = {id_: digester.group(name, contents, ray_version, hidden) for name, id_ in group_ids(spec.groups).items()}
+    as_written = {group_id(name): literal.group(name, contents, ray_version, hidden) for name in spec.groups}
+    everything = digest([plain, dict(contents.files)], 8)
+    return Fingerprint(
+        home=home, everything=everything, groups=groups, as_written={} if as_written == groups else as_written
+    )
 
 
 class _Digester:

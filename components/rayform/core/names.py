@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 # GCP's limit, once Ray has added its 28 characters to a worker's name.
@@ -31,6 +33,16 @@ def group_of(node_type: str) -> str:
 def group_id(name: str) -> str:
     """A short stand-in for the group's name in the head's tags."""
     return digest(name, 5)
+
+
+def spare_group_id(name: str) -> str:
+    """The id of a group whose usual one is not unique. It is made of letters that no usual one has."""
+    return "".join("ghijklmnopqrstuvwxyz"[byte % 20] for byte in bytes.fromhex(digest([name], 10)))
+
+
+def group_ids(names: Collection[str]) -> dict[str, str]:
+    uses = Counter(map(group_id, names))
+    return {name: spare_group_id(name) if uses[group_id(name)] > 1 else group_id(name) for name in names}
 
 
 def bucket_name(cluster: str, *place: str) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from pydantic import BaseModel
+
 from rayform.core.machines import Machine
 from rayform.core.names import digest, workspace_path
 
@@ -19,6 +21,7 @@ class NodeType:
     machine: Machine | None
     """None where nodes share the launcher's machine and its Python, so that nothing is installed."""
     node_config: RayConfig
+    is_spot: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class TargetConfig:
     """For an image in the cloud's own registry: the name of Docker's helper, and its apt package unless we ship it."""
     storage_url: str | None = None
     """The value of $RAYFORM_STORAGE. A leading ~ is the launcher's home folder."""
+    head_setup: Sequence[str] = ()
+    """Commands of the target's own, which follow the others."""
     head_options: str = "--port=6379"
     worker_options: str = "--address=$RAY_HEAD_IP:6379"
 
@@ -52,6 +57,19 @@ class Contents:
     @cached_property
     def requirements(self) -> dict[str, str]:
         return {path: digest(lines) for path, lines in self.requirement_lines.items()}
+
+
+class Proof(BaseModel):
+    """What to check of a spec before the nodes that it replaces are removed."""
+
+    commands: list[str]
+    """To try on the running head."""
+    requirements: dict[str, str]
+    ray: str
+    images: dict[str, bool]
+    """With whether each is in the cloud's own registry."""
+    quotas: dict[str, int]
+    """What the head and the minimum workers need."""
 
 
 def ssh_auth(cluster: str, user: str, proxy_command: str | None) -> RayConfig:

@@ -69,9 +69,28 @@ def storage_url(spec: ClusterSpec, cluster: str) -> str | None:
     return f"gs://{names.bucket(cluster, gcp.project, gcp.region)}" if spec.storage is True else spec.storage_url
 
 
-def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: ClusterIds) -> TargetConfig:
-    gcp = settings(spec)
+def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetConfig:
+    """The part of the target's config that needs no resource."""
     return TargetConfig(
+        provider={},
+        auth={},
+        node_types=[
+            NodeType(
+                each.name, each.group, equipped(machines[each.machine], spec.groups[each.group]), {}, bool(each.spot)
+            )
+            for each in choices(spec)
+        ],
+        tags=settings(spec).labels,
+        autoscaler_packages=[AUTOSCALER_SDK],
+        scratch_model="nvme_card[0-9]*",
+        credential_helper=lambda image: ("gce",) if names.repository(image) else (),
+    )
+
+
+def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machine], ids: ClusterIds) -> TargetConfig:
+    gcp, known = settings(spec), without_ids(spec, machines)
+    return replace(
+        known,
         provider={
             # With `type: gcp`, every `ray` command grants an account of Ray's own admin roles on the project.
             "type": "external",
@@ -83,20 +102,11 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
             "use_internal_ips": gcp.network.private or not gcp.ssh_from,
         },
         auth=auth(gcp, cluster),
-        tags=gcp.labels,
         node_types=[
-            NodeType(
-                choice.name,
-                choice.group,
-                equipped(machines[choice.machine], spec.groups[choice.group]),
-                _node_config(spec, cluster, choice, machines[choice.machine], ids),
-            )
-            for choice in choices(spec)
+            replace(node_type, node_config=_node_config(spec, cluster, choice, machines[choice.machine], ids))
+            for node_type, choice in zip(known.node_types, choices(spec), strict=True)
         ],
         storage_url=storage_url(spec, cluster),
-        autoscaler_packages=[AUTOSCALER_SDK],
-        scratch_model="nvme_card[0-9]*",
-        credential_helper=lambda image: ("gce",) if names.repository(image) else (),
     )
 
 

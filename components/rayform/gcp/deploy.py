@@ -7,15 +7,18 @@ import pulumi_gcp as gcp
 
 from rayform.core.machines import Choice, choices
 from rayform.core.names import digest
+from rayform.core.quotas import needs_at_least
 from rayform.gcp import config, names
 from rayform.gcp.credentials import GcpProviderSettings
 from rayform.gcp.identity import Accounts, AccountsArgs, Grants, GrantsArgs
 from rayform.gcp.images import Image, ImageArgs
 from rayform.gcp.lookups import find_machine
 from rayform.gcp.network import Network, NetworkArgs
+from rayform.gcp.quotas import surely_used
 from rayform.gcp.services import Services
 from rayform.gcp.storage import GcsStore
 from rayform.gcp.tools import tools
+from rayform.infra.component import made_before_old_goes
 from rayform.infra.context import Context, Deployment
 from rayform.infra.lifecycle import Lifecycle, provider_settings
 from rayform.launch.storage import StorageRequest
@@ -44,6 +47,8 @@ class _GcpCluster:
             place={"project": self.settings.project, "zone": self.settings.zone},
             auth=config.auth(self.settings, self.cluster),
             credentials=provider_settings(context.parent, "gcp", GcpProviderSettings.model_fields),
+            nodes=config.without_ids(spec, self.machines),
+            quotas=needs_at_least(spec, lambda choice: surely_used(spec, choice)),
         )
         self.options = context.options(depends_on=[self.services, self.lifecycle.gate])
         identity = self.settings.identity
@@ -70,7 +75,7 @@ class _GcpCluster:
                 project=self.settings.project,
                 region=self.settings.region,
                 group_placement_policy={"collocation": "COLLOCATED"},
-                opts=self.options,
+                opts=self.options.merge(made_before_old_goes()),
             )
             for name, group in spec.groups.items()
             if group.placement_group
@@ -116,7 +121,6 @@ class _GcpCluster:
             subnet=self.network.subnet,
             own_images=any(group.vm_image is not None for group in spec.workers.values()),
             shared_images=self._shared_images() if wanted.grant_images else {},
-            shutdown=bool(spec.shutdown.idle or spec.shutdown.after),
             placement=any(group.placement_group for group in spec.workers.values()),
             read_buckets=cast(Any, spec.buckets.read),
             write_buckets=[*cast(Any, spec.buckets.write), *storage],

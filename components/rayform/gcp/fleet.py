@@ -1,7 +1,9 @@
 """A cluster's Compute Engine instances."""
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 
 from rayform.core.plan import RayConfig
 from rayform.gcp import credentials
@@ -11,6 +13,7 @@ from rayform.gcp.tools import tools
 from rayform.launch.fleet import Node
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
+from rayform.node.agent import boot_script
 from rayform.node.clouds.gcp_api import ALIVE, Api, GcpError, Instances, for_each, private_address, public_address
 
 
@@ -25,6 +28,7 @@ class GceFleet(SshFleet):
         with explained("sign in", self._project):
             self._api = Api(credentials.load(self._settings))
         self._instances = Instances(self._api, self._project, ref.place["zone"])
+        self._region = ref.place["zone"].rpartition("-")[0]
 
     def ray_environment(self) -> dict[str, str]:
         """Passes on the provider's settings, so that a `ray up` that outlasts its token can get another."""
@@ -35,11 +39,20 @@ class GceFleet(SshFleet):
     def tools(self) -> Mapping[str, str]:
         return tools(through_iap="ssh_proxy_command" in self._auth)
 
-    def run_at_boot(self, node_config: RayConfig, script: str) -> RayConfig | None:
-        items = node_config["metadata"]["items"]
-        if any(item["key"].startswith("startup-script") for item in items):
-            return None
-        return {"metadata": {"items": [*items, {"key": "startup-script", "value": script}]}}
+    def ends_itself(self, node_config: RayConfig) -> bool:
+        return bool(boot_script.for_compute_engine(node_config))
+
+    def quotas(self, names: Collection[str]) -> dict[str, float]:
+        limits: dict[str, float] = {}
+        project = f"https://compute.googleapis.com/compute/v1/projects/{self._project}"
+        for url in (project, f"{project}/regions/{self._region}"):
+            with contextlib.suppress(GcpError, OSError):
+                limits |= {each["metric"]: each["limit"] for each in self._api.call("GET", url).get("quotas", [])}
+        return limits
+
+    def registry_login(self, image: str) -> tuple[str, str] | None:
+        with explained("sign in", self._project):
+            return "oauth2accesstoken", self._api.token()
 
     def nodes(self) -> list[Node]:
         with explained("list the nodes", self._project):
@@ -50,14 +63,21 @@ class GceFleet(SshFleet):
                     running=each["status"] in ALIVE,
                     private_address=private_address(each),
                     public_address=public_address(each),
+                    launched=datetime.fromisoformat(each["creationTimestamp"]).timestamp(),
                 )
                 for each in self._instances.of_cluster(self._cluster)
             ]
 
     def tag(self, nodes: Sequence[Node], tags: Mapping[str, str]) -> None:
+        self._relabel(nodes, tags, remove=())
+
+    def untag(self, nodes: Sequence[Node], keys: Collection[str]) -> None:
+        self._relabel(nodes, {}, remove=keys)
+
+    def _relabel(self, nodes: Sequence[Node], tags: Mapping[str, str], remove: Collection[str]) -> None:
         def label(node: Node) -> None:
             with explained(f"label {node.id}", self._project):
-                self._instances.add_labels(node.id, tags)
+                self._instances.add_labels(node.id, tags, remove)
 
         for_each(label, nodes)
 

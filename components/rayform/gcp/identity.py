@@ -8,7 +8,7 @@ import pulumi_gcp as gcp
 import pulumi_random
 
 from rayform.gcp import names, policies
-from rayform.infra.component import Component, keyed
+from rayform.infra.component import Component, keyed, made_before_old_goes
 
 Inputs = Sequence[pulumi.Input[str]]
 
@@ -37,7 +37,7 @@ class Accounts(Component):
                 project=args.project,
                 account_id=names.account_id(args.cluster_name, kind),
                 display_name=f"Ray {kind} of {args.cluster_name}",
-                opts=self.child_options(),
+                opts=self.child_options(made_before_old_goes()),
             )
             return account.email
 
@@ -58,8 +58,6 @@ class GrantsArgs:
     shared_images: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
     """Workers' machine images in other projects, as projects/P/global/images/NAME, under keys that do not change."""
     placement: bool = False
-    shutdown: bool = False
-    """Whether the head may delete itself."""
     read_buckets: Inputs = ()
     write_buckets: Inputs = ()
     head_images: Sequence[str] = ()
@@ -121,15 +119,17 @@ class Grants(Component):
             condition=condition,
             opts=self._grant_options(),
         )
-        if args.shutdown:
+        # For `shutdown`, a head whose set-up failed, and a worker that has lost its head. IAM cannot say "itself", so
+        # a worker may delete any of the cluster's workers.
+        delete = role("shutdown", ["compute.instances.delete"])
+        for who, member in self._members.items():
             itself: gcp.projects.IAMMemberConditionArgsDict = {
                 "title": "itself",
-                "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-head"),
+                "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-{who}"),
             }
-            delete = role("shutdown", ["compute.instances.delete"])
             gcp.projects.IAMMember(
-                self.child_name("head-shutdown"),
-                member=self._members["head"],
+                self.child_name(f"{who}-shutdown"),
+                member=member,
                 project=args.project,
                 role=delete,
                 condition=itself,

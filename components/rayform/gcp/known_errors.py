@@ -1,6 +1,6 @@
 """What Compute Engine's refusals mean."""
 
-from rayform.launch.fleet import KnownError
+from rayform.launch.fleet import DELETED_BY_HAND, KnownError
 
 KNOWN_ERRORS = (
     KnownError(
@@ -9,7 +9,13 @@ KNOWN_ERRORS = (
         passes=True,
     ),
     KnownError(
-        "EXTERNAL_RESOURCE_NOT_FOUND", "The new service account has not reached Compute Engine yet.", passes=True
+        "EXTERNAL_RESOURCE_NOT_FOUND",
+        "The service account has not reached Compute Engine yet. If it was deleted outside Pulumi, run"
+        " `pulumi up --refresh`.",
+        passes=True,
+    ),
+    KnownError(
+        r"/(subnetworks|networks|resourcePolicies)/.*(was not found|cannot be found)", DELETED_BY_HAND, lasting_after=0
     ),
     KnownError(
         r"QUOTA_EXCEEDED|Quota '\w+' exceeded",

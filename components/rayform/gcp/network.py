@@ -8,7 +8,7 @@ import pulumi_gcp as gcp
 
 from rayform.core.names import digest
 from rayform.gcp.names import resource_name
-from rayform.infra.component import Component
+from rayform.infra.component import Component, made_before_old_goes
 
 IAP_RANGE = "35.235.240.0/20"
 
@@ -65,7 +65,7 @@ class Network(Component):
             name=self._cloud_name("network"),
             project=self._args.project,
             auto_create_subnetworks=False,
-            opts=self.child_options(),
+            opts=self.child_options(made_before_old_goes()),
         ).id
         # One resource for every range, replaced once its nodes have gone, as Compute Engine refuses two that overlap.
         # Older states name it after its range.
@@ -94,7 +94,7 @@ class Network(Component):
                     project=self._args.project,
                     network=self.network,
                     region=args.region,
-                    opts=self.child_options(),
+                    opts=self.child_options(made_before_old_goes()),
                 ).name,
                 nat_ip_allocate_option="AUTO_ONLY",
                 source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
@@ -103,7 +103,7 @@ class Network(Component):
                 enable_endpoint_independent_mapping=False,
                 min_ports_per_vm=256,
                 max_ports_per_vm=8192,
-                opts=self.child_options(),
+                opts=self.child_options(made_before_old_goes()),
             )
 
     def _make_firewall(self) -> None:

@@ -9,6 +9,7 @@ from pulumi_command.local import Command, Logging, run_output
 
 from rayform.infra.context import Context
 from rayform.launch.drift import DriftReport
+from rayform.launch.request import PREVIEW_VARIABLE
 
 Environment = Mapping[str, pulumi.Input[str]]
 
@@ -47,8 +48,11 @@ class Steps:
             opts=hidden.merge(options),
         )
 
-    def check_drift(self, stdin: pulumi.Input[str], environment: Environment | None = None) -> pulumi.Output[str]:
-        """Returns the launch id. A command resource never refreshes, but this runs in every preview and update."""
+    def check_drift(
+        self, stdin: pulumi.Input[str], environment: Environment | None = None
+    ) -> pulumi.Output[DriftReport]:
+        """A command resource never refreshes, but this runs in every preview and update."""
+        environment = {**(environment or {}), PREVIEW_VARIABLE: "1" * pulumi.runtime.is_dry_run()}
         result = run_output(
             command=self._line("drift"),
             stdin=stdin,
@@ -59,6 +63,10 @@ class Steps:
         # A user who tests their own program with Pulumi's mocks gets no output from it.
         report = result.stdout.apply(lambda text: DriftReport.model_validate_json(text or "{}"))
         return pulumi.Output.unsecret(report.apply(self.context.announce))
+
+    def store(self, text: pulumi.Output[str], options: pulumi.ResourceOptions) -> pulumi.Output[str | None]:
+        """Makes a command resource that runs nothing, for `last_applied`."""
+        return Command(f"{self.context.name}-last-applied", stdin=text, opts=options).stdin
 
     def _line(self, step: str) -> str:
         # exec, because Pulumi's cancel reaches only its direct child.

@@ -37,6 +37,24 @@ class Component(pulumi.ComponentResource):
         self.register_outputs({name: getattr(self, name) for name in attributes})
 
 
+def made_before_old_goes() -> pulumi.ResourceOptions:
+    """For a resource whose name changes whenever it is replaced.
+
+    Pulumi would delete the old one first, while nodes still use it. If the new one then failed, some releases of
+    Pulumi would be left with a state that they refuse to read.
+    """
+    return pulumi.ResourceOptions(delete_before_replace=False)
+
+
+def known_or_empty(secret: pulumi.Output[str]) -> pulumi.Output[str]:
+    """In a first preview a new secret is unknown, and whatever takes it would not run."""
+
+    async def value() -> str:
+        return await secret.future() or "" if await secret.is_known() else ""
+
+    return pulumi.Output.secret(value())
+
+
 def flatten(value: Any) -> list[str]:
     """Makes one flat list of ids. A resolved Output may have been one id or a list of them."""
     return [value] if isinstance(value, str) else [each for item in value for each in flatten(item)]

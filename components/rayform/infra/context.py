@@ -7,11 +7,11 @@ from typing import TypeAlias
 import pulumi
 
 from rayform.core.fingerprint import fingerprint, non_default_values
-from rayform.core.plan import Contents, RayConfig, TargetConfig
+from rayform.core.plan import Contents, Proof, RayConfig, TargetConfig
 from rayform.launch.drift import DriftReport
 from rayform.launch.request import Request
 from rayform.node.messages import PROTOCOL, Fingerprint, Outline
-from rayform.render.config import group_limits, ray_config
+from rayform.render.config import group_limits, ray_config, shutdown_times
 from rayform.spec import ClusterSpec
 
 Ids: TypeAlias = Mapping[str, object]
@@ -43,10 +43,15 @@ class Context:
 
     def early_config(self, auth: RayConfig, fingerprint: Fingerprint) -> RayConfig:
         """The part of the config that is known before any resource is: enough to find and reach the cluster."""
-        outline = Outline(protocol=PROTOCOL, groups=group_limits(self.spec), fingerprint=fingerprint)
+        outline = Outline(
+            protocol=PROTOCOL,
+            groups=group_limits(self.spec),
+            fingerprint=fingerprint,
+            shutdown=shutdown_times(self.spec),
+        )
         return {"cluster_name": self.cluster, "auth": auth, "metadata": {"rayform": outline.model_dump()}}
 
-    def request(self, config: RayConfig, place: dict[str, str]) -> str:
+    def request(self, config: RayConfig, place: dict[str, str], proof: Proof | None = None) -> str:
         spec = self.spec
         return Request(
             target=spec.target,
@@ -55,13 +60,15 @@ class Context:
             launch=spec.launch,
             timeout=spec.launch_timeout,
             when_busy=spec.when_busy,
+            component=self.name,
+            proof=proof,
         ).model_dump_json()
 
-    def announce(self, report: DriftReport) -> str:
-        """Tells the user, in the preview too, what this update does. Returns the launch id."""
+    def announce(self, report: DriftReport) -> DriftReport:
+        """Tells the user, in the preview too, what this update does."""
         if report.news:
             (pulumi.log.warn if report.disruptive else pulumi.log.info)(report.news, self.parent)
-        return report.launch_id
+        return report
 
 
 @dataclass(frozen=True)

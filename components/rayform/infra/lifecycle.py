@@ -7,14 +7,17 @@ import pulumi
 from pydantic.alias_generators import to_camel
 
 from rayform.core.names import digest
-from rayform.core.plan import RayConfig, TargetConfig
+from rayform.core.plan import Proof, RayConfig, TargetConfig
 from rayform.core.tools import missing
 from rayform.infra.command import Steps
+from rayform.infra.component import known_or_empty
 from rayform.infra.context import Context, Deployment, Ids
+from rayform.infra.last_applied import name_causes
 from rayform.infra.secrets import ClusterSecrets
 from rayform.infra.storage import Storage
 from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, ProviderSettings, Secrets
 from rayform.launch.storage import StorageRequest, Store
+from rayform.render.proof import proof
 from rayform.render.yaml_text import config_to_yaml
 
 
@@ -27,7 +30,10 @@ class Lifecycle:
         place: dict[str, pulumi.Input[str]],
         auth: RayConfig,
         credentials: pulumi.Input[ProviderSettings],
+        nodes: TargetConfig,
+        quotas: Mapping[str, int],
     ) -> None:
+        """`nodes` and `quotas` are what the new nodes need. `nodes` has no ids, as no resource exists yet."""
         self._context, self._place, self._credentials = context, place, credentials
         self._steps = Steps(context, "rayform.launch")
         self._fingerprint = context.fingerprint()
@@ -38,15 +44,24 @@ class Lifecycle:
             credentials=credentials,
             variables=dict(context.node_secrets),
         )
-        self._early_request = pulumi.Output.all(self._fingerprint, place).apply(
-            lambda known: context.request(context.early_config(auth, known[0]), known[1])
+
+        def early_request(to_prove: Proof | None = None) -> pulumi.Output[str]:
+            return pulumi.Output.all(self._fingerprint, place).apply(
+                lambda known: context.request(context.early_config(auth, known[0]), known[1], to_prove)
+            )
+
+        key = known_or_empty(self.secrets.ssh_private_key)
+        self._drift = self._steps.check_drift(
+            early_request(), _environment(auth_token="", ssh_private_key=key, credentials=credentials)
         )
+        # With the launch id, the gate also runs when an update that failed is tried again.
+        self._environment_of_launch = self._environment | {LAUNCH_VARIABLE: self._drift.launch_id}
         self.gate = self._steps.command(
             "gate",
             context.options(),
             create="gate",
-            stdin=self._early_request,
-            environment=self._environment,
+            stdin=early_request(proof(context.spec, nodes, context.contents, context.ray_version, quotas)),
+            environment=self._environment_of_launch,
             gets_last_output=True,
         )
 
@@ -90,13 +105,12 @@ class Lifecycle:
             # Only a warning here: a machine that previews need not be one that deploys.
             for problem in missing(tools):
                 pulumi.log.warn(problem, context.parent)
-            launch_id = self._steps.check_drift(
-                self._early_request, _environment(auth_token="", credentials=self._credentials)
-            )
-            environment = self._environment | {"RAYFORM_REVISION": teardown.stdout, LAUNCH_VARIABLE: launch_id}
-            head_address = self._steps.command(
+            environment = self._environment_of_launch | {"RAYFORM_REVISION": teardown.stdout}
+            up = self._steps.command(
                 "up", context.options([teardown]), environment=environment, create="up", stdin=request
-            ).stdout
+            )
+            name_causes(context, self._drift, (context.cluster, self._fingerprint.home), up, self._steps.store)
+            head_address = up.stdout
         if context.spec.storage:
             ids = {**ids, "storage_url": target.apply(lambda known: known.storage_url)}
         return Deployment(config.apply(config_to_yaml), head_address, secrets.auth_token, secrets.ssh_private_key, ids)

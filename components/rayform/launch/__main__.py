@@ -5,10 +5,17 @@ Stacks have this command line and the names of its steps in their state.
 
 import os
 
-from rayform.launch.busy_check import check_before_update
 from rayform.launch.drift import check_drift
+from rayform.launch.gate import check_before_update
 from rayform.launch.process import run_step
-from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, ClusterRef, LaunchRequest, Request, Secrets
+from rayform.launch.request import (
+    LAUNCH_VARIABLE,
+    PREVIEW_VARIABLE,
+    SECRETS_VARIABLE,
+    LaunchRequest,
+    Request,
+    Secrets,
+)
 from rayform.launch.teardown import new_revision, reserve_name, tear_down
 from rayform.launch.up import up
 from rayform.targets import open_fleet
@@ -16,17 +23,15 @@ from rayform.targets import open_fleet
 
 def run(step: str, text: str, secrets: Secrets) -> str | None:
     if step == "down":
-        ref = ClusterRef.model_validate_json(text)
-        tear_down(ref, open_fleet(ref, secrets))
+        tear_down(text, secrets, open_fleet)
         return None
     if step == "gate":
         # Pulumi hands the last output back, which is how this step knows where the old cluster is.
-        saved = os.environ.pop("PULUMI_COMMAND_STDOUT", "")
-        previous = Request.model_validate_json(saved) if saved else None
-        check_before_update(Request.model_validate_json(text), secrets, previous, open_fleet)
-        return text
+        memory = os.environ.pop("PULUMI_COMMAND_STDOUT", "")
+        return check_before_update(Request.model_validate_json(text), secrets, memory, open_fleet)
     if step == "drift":
-        return check_drift(Request.model_validate_json(text), secrets, open_fleet).model_dump_json()
+        is_preview = bool(os.environ.get(PREVIEW_VARIABLE))
+        return check_drift(Request.model_validate_json(text), secrets, open_fleet, is_preview).model_dump_json()
     request = LaunchRequest.model_validate_json(text)
     if step == "revise":
         return new_revision(request, secrets)

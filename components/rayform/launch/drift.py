@@ -1,43 +1,85 @@
 """Looks at the cluster while the program runs: has it drifted, and what will this update do to it?"""
 
+import time
 import uuid
 
 from pydantic import BaseModel, Field
 
-from rayform.core.changes import Effect, classify
+from rayform.core.changes import Change, Effect
 from rayform.core.errors import LaunchError
-from rayform.core.names import group_id
-from rayform.launch.fleet import OpenFleet
+from rayform.core.times import duration
+from rayform.launch import engine
+from rayform.launch.fleet import Fleet, Node, OpenFleet
+from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError
+from rayform.launch.head_tags import LAUNCH_TAG, change_from, has_new_time_limit
 from rayform.launch.request import Request, Secrets
+from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
 
-LAUNCH_TAG = "rayform-launch"
+DISKS_GO = "Whatever is on their disks is lost."
 
 
 class DriftReport(BaseModel):
     launch_id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
-    """An input of `up`. It is the head's own, so a healthy cluster shows no change. With no head it is new."""
+    """An input of `gate` and `up`. It is the head's own if they need not run, and otherwise new."""
     news: str = ""
     """What to tell the user."""
     disruptive: bool = False
 
 
-def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet) -> DriftReport:
+def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_preview: bool) -> DriftReport:
+    engine.leave_note(request.component, engine.UpdateNote(when_busy=request.when_busy, timeout=request.timeout))
+    if not request.launch:
+        return DriftReport(launch_id="")
     try:
-        nodes = open_fleet(request, secrets).nodes()
+        fleet = open_fleet(request, secrets)
+        nodes = fleet.nodes()
     except LaunchError as error:
         return DriftReport(news=f"could not see whether the cluster is running: {error}")
     head = next((node for node in nodes if node.is_head and node.running), None)
     if not head:
-        orphans = f", after removing the {len(nodes)} node(s) left from the last one" if nodes else ""
-        return DriftReport(news=f"{request.cluster} has no running head; a cluster is started{orphans}")
-    report = DriftReport(launch_id=head.tags[LAUNCH_TAG]) if LAUNCH_TAG in head.tags else DriftReport()
-    running = Fingerprint.from_tags(head.tags)
-    if not running or (change := classify(running, request.outline.fingerprint)).effect is Effect.NONE:
-        return report
-    report.news, report.disruptive = f"{request.cluster}: {change.effect.value}", change.effect is not Effect.LIVE
+        left = f", after removing the {len(nodes)} node(s) left from the last one. {DISKS_GO}" if nodes else ""
+        return DriftReport(news=f"{request.cluster} has no running head; a cluster is started{left}")
+    if not head.was_set_up:
+        return DriftReport(news=f"the head's set-up did not finish, so all nodes are replaced. {DISKS_GO}")
+    if LAUNCH_TAG not in head.tags or not (running := Fingerprint.from_tags(head.tags)):
+        return DriftReport()
+    change = change_from(running, head, request.outline)
+    if change.is_disruptive:
+        return DriftReport(news=_news(request, head, change), disruptive=True)
+    if change.effect is Effect.LIVE:
+        return DriftReport(launch_id=head.tags[LAUNCH_TAG], news=_news(request, head, change))
+    Workspace(request.cluster).write_secrets(secrets)
+    return _check_health(request, fleet, head, is_preview)
+
+
+def _check_health(request: Request, fleet: Fleet, head: Node, is_preview: bool) -> DriftReport:
+    unchanged = head.tags[LAUNCH_TAG]
+    try:
+        problems = HeadClient(fleet, head, patient=False).status().problems
+    except HeadError as error:
+        # A machine that only previews need not be allowed to reach the head.
+        if is_preview and isinstance(error, HeadUnreachableError):
+            return DriftReport(launch_id=unchanged, news=f"could not see whether Ray is running: {error}")
+        problems = [str(error)]
+    if not problems:
+        return DriftReport(launch_id=unchanged)
+    return DriftReport(news=f"{request.cluster} is repaired, with no node replaced: {'; '.join(problems)}")
+
+
+def _news(request: Request, head: Node, change: Change) -> str:
+    after = request.outline.shutdown.after
+    age = time.time() - head.launched
+    if change.is_overdue and after:
+        return (
+            f"{request.cluster} has run for {duration(age)}, and shutdown.after is {duration(after)}, so all nodes"
+            f" end within minutes of this update. {DISKS_GO}"
+        )
+    news = f"{request.cluster}: {change.effect.value}"
     if change.effect is Effect.GROUPS:
-        changed = [name for name in request.outline.groups if group_id(name) in change.stale]
-        removed = len(change.stale) - len(changed)
-        report.news += f" (groups: {', '.join(changed + ([f'{removed} removed'] if removed else []))})"
-    return report
+        news += f" (groups: {', '.join(sorted(change.stale) + [f'{change.removed} removed'] * bool(change.removed))})"
+    if change.is_disruptive:
+        news += f". {DISKS_GO}"
+    if after and has_new_time_limit(head, request.outline) and not change.replaces_all_nodes:
+        news = f"{news.removesuffix('.')}. In about {duration(after - age)} the cluster ends, even if it is busy."
+    return news

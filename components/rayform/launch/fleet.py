@@ -4,7 +4,7 @@ import math
 import re
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -21,6 +21,8 @@ class Node:
     """False while it is stopped or on its way out."""
     private_address: str | None = None
     public_address: str | None = None
+    launched: float = 0
+    """When the cloud started it, in seconds since 1970."""
 
     @property
     def is_head(self) -> bool:
@@ -54,6 +56,9 @@ class KnownError:
     """Whether to stop `ray up`, which would take this for a slow boot and keep trying for 15 minutes."""
 
 
+DELETED_BY_HAND = "A resource of this stack was deleted outside Pulumi. `pulumi up --refresh` makes it again."
+
+
 class Fleet(ABC):
     poll_seconds: float = 2
     reconnect_seconds: float = 0
@@ -73,6 +78,9 @@ class Fleet(ABC):
         """Adds to the nodes' tags."""
 
     @abstractmethod
+    def untag(self, nodes: Sequence[Node], keys: Collection[str]) -> None: ...
+
+    @abstractmethod
     def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
         """The words and the environment that run bash where the node's Ray runs."""
 
@@ -80,12 +88,12 @@ class Fleet(ABC):
     def ray_environment(self) -> dict[str, str]:
         """The environment in which Ray's CLI acts on these nodes."""
 
-    def run(self, node: Node, script: str, timeout: float) -> subprocess.CompletedProcess[str]:
+    def run(self, node: Node, script: str, timeout: float, given: str = "") -> subprocess.CompletedProcess[str]:
         words, environment = self.command(node, script)
         return subprocess.run(
             words,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             text=True,
             errors="replace",
@@ -93,8 +101,16 @@ class Fleet(ABC):
             start_new_session=True,
         )
 
-    def run_at_boot(self, node_config: RayConfig, script: str) -> RayConfig | None:
-        """What to lay over a node_config so that the node runs the script. None if the user's own has that place."""
+    def ends_itself(self, node_config: RayConfig) -> bool:
+        """Whether such a node gets our boot script, which ends it if no head ever sets it up."""
+        return False
+
+    def quotas(self, names: Collection[str]) -> dict[str, float]:
+        """The limits of those of the quotas that can be read."""
+        return {}
+
+    def registry_login(self, image: str) -> tuple[str, str] | None:
+        """The deployer's user name and password for an image in the cloud's registry, if it can have them."""
         return None
 
     def dashboard_port(self, head: Node) -> int:

@@ -1,20 +1,30 @@
 """The launcher's side of its talk with the head. The head may still run an earlier release's scripts."""
 
+import json
 import subprocess
 import time
 
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
-from rayform.node.messages import PROTOCOL, ClusterStatus, Versioned
+from rayform.node.messages import PROTOCOL, ClusterMetadata, ClusterStatus, Versioned
 from rayform.node.paths import ENVIRONMENT, SENT_FOLDER
 
 RAY_LOGS = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs'
 _SSH_FAILED = 255
+_NEVER_STARTED = 86
 _TIMEOUT = 120
 
 
-class HeadUnreachableError(LaunchError):
+class HeadError(LaunchError):
+    """A command on the head has failed."""
+
+
+class HeadUnreachableError(HeadError):
     pass
+
+
+class NeverStartedError(HeadError):
+    """Ray has never run where it should, so nothing is running there."""
 
 
 class HeadClient:
@@ -31,6 +41,13 @@ class HeadClient:
         answer = self._script(f"status.py --wait={wait:.1f}{' --work' * work}").splitlines()[-1]
         refuse_newer_protocol(answer)
         return ClusterStatus.model_validate_json(answer)
+
+    def metadata(self) -> ClusterMetadata | None:
+        """Reads it from the head's config. An earlier release could leave that empty on a full disk."""
+        try:
+            return ClusterMetadata.in_config(json.loads(self.run("cat ~/ray_bootstrap_config.yaml")))
+        except ValueError:
+            return None
 
     def hold_autoscaler(self) -> None:
         """Stops the autoscaler, and saves the config that it had."""
@@ -50,24 +67,40 @@ class HeadClient:
     def autoscaler_log(self) -> str:
         return self.run(f"tail -q -n 15 {RAY_LOGS}/monitor.log {RAY_LOGS}/monitor.err || true")
 
-    def run(self, command: str, timeout: float = _TIMEOUT) -> str:
-        """Runs a shell command in Ray's environment, and returns its output."""
+    def run(self, command: str, timeout: float = _TIMEOUT, given: str = "") -> str:
+        """Runs a shell command in Ray's environment with `given` as its input, and returns its output."""
+        script = (
+            "[ -e ~/.rayform/started ] ||"
+            f" {{ cat ~/.rayform/failure 2>/dev/null; exit {_NEVER_STARTED}; }}; . {ENVIRONMENT} && {command}"
+        )
         fleet, head, deadline = self._fleet, self.node, time.monotonic() + self._patience
         while True:
             try:
-                result = fleet.run(head, f". {ENVIRONMENT} && {command}", timeout)
+                result = fleet.run(head, script, timeout, given)
             except subprocess.TimeoutExpired:
                 raise HeadUnreachableError(f"the head ({head.id}) did not answer in {timeout:.0f} s") from None
             if not result.returncode:
                 return result.stdout
-            known = fleet.known_error(result.stderr) if result.returncode == _SSH_FAILED else None
-            if result.returncode != _SSH_FAILED or time.monotonic() >= deadline or (known and known.ends_ray_up):
+            if result.returncode == _NEVER_STARTED:
+                reason = result.stdout.strip()
+                raise NeverStartedError(
+                    f"the head's set-up failed: {reason}" if reason else "Ray has not been started on the head"
+                )
+            if result.returncode != _SSH_FAILED:
+                raise HeadError(f"the head ({head.id}) failed to answer: {_without_traceback(result.stderr)}")
+            known = fleet.known_error(result.stderr)
+            if time.monotonic() >= deadline or (known and known.ends_ray_up):
                 cause = result.stderr.strip()[-600:] + (f"\n{known.fix}" if known else "")
                 raise HeadUnreachableError(f"the head ({head.id}) failed to answer: {cause}")
             time.sleep(fleet.poll_seconds)
 
     def _script(self, call: str, timeout: float = _TIMEOUT) -> str:
         return self.run(f"python -B {SENT_FOLDER}/{call}", timeout)
+
+
+def _without_traceback(errors: str) -> str:
+    lines = errors.strip().splitlines()
+    return "\n".join(lines[-1:] if "Traceback (most recent call last):" in lines else lines)[-600:]
 
 
 def refuse_newer_protocol(message: str) -> None:

@@ -1,6 +1,7 @@
 """The life of a process that a command resource runs."""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -12,6 +13,12 @@ from rayform.core.errors import LaunchError
 def say(message: str) -> None:
     """Prints progress to standard error. Standard output is the command's result, which Pulumi saves."""
     print(message, file=sys.stderr, flush=True)
+
+
+def set_up_failure(output: str) -> str | None:
+    """Finds the reason that a node's set-up scripts gave last."""
+    found = re.findall(r"^RAYFORM-FAILURE (\S+) (.*?)\s*$", output, re.MULTILINE)
+    return "group {}: {}".format(*found[-1]) if found else None
 
 
 def run_step(step: Callable[[str, str], str | None]) -> None:

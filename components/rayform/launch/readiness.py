@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet
-from rayform.launch.head_client import HeadClient, HeadUnreachableError
+from rayform.launch.head_client import HeadClient, HeadError
 from rayform.launch.process import say
 from rayform.node.messages import ClusterStatus
 
@@ -25,7 +25,7 @@ def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = 
         client = HeadClient(fleet, head, patient=False)
         try:
             status = client.status(wait=max(0, min(_WAIT_SECONDS, deadline - time.monotonic())))
-        except HeadUnreachableError:
+        except HeadError:
             if time.monotonic() >= deadline:
                 raise
             time.sleep(fleet.poll_seconds)
@@ -36,6 +36,8 @@ def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = 
             return status
         if not waited:
             time.sleep(fleet.poll_seconds)
+        if not status.ray_running or status.disk_is_full or not status.dashboard_running:
+            raise LaunchError("\n".join(status.head_problems))
         if not status.autoscaler_running:
             raise LaunchError(f"Ray's autoscaler is not running on the head. Its log ends:\n{client.autoscaler_log()}")
         cause = reason_to_give_up(status, fleet) or (time.monotonic() >= deadline and "launch_timeout passed")
@@ -76,4 +78,4 @@ def scaling_problems(status: ClusterStatus, fleet: Fleet) -> list[str]:
 
 def _counts(status: ClusterStatus) -> str:
     counts = [f"{name} {status.alive(name)}/{status.groups[name].min}" for name in status.short_groups]
-    return ", ".join(counts) or "the autoscaler is starting"
+    return ", ".join(counts + status.head_problems) or "the autoscaler is starting"

@@ -8,10 +8,11 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from rayform.core.plan import RayConfig
+from rayform.core.plan import Proof, RayConfig
 from rayform.node.messages import ClusterMetadata, Outline
 
 LAUNCH_VARIABLE = "RAYFORM_LAUNCH"
+PREVIEW_VARIABLE = "RAYFORM_PREVIEW"
 SECRETS_VARIABLE = "RAYFORM_SECRETS"
 
 ProviderSettings: TypeAlias = dict[str, JsonValue]
@@ -43,6 +44,10 @@ class Request(ClusterRef):
     launch: bool = True
     timeout: int = 1800
     when_busy: str = "refuse"
+    component: str = "ray"
+    """The name of the RayCluster in the Pulumi program, which stays when the cluster's name changes."""
+    proof: Proof | None = None
+    """Only the gate has it."""
 
     @cached_property
     def outline(self) -> Outline:

@@ -8,7 +8,11 @@ from rayform.core.plan import RayConfig
 from rayform.launch.fleet import Fleet, Node
 
 # docker.sh leaves the way into the container there. The node knows best: the config may have changed since.
-_ENTER = "$(sed 's/exec/exec {flags}/' ~/.rayform/enter 2>/dev/null)"
+# If the container is not running, the command runs on the machine, where Ray has never been started.
+_ENTER = (
+    "$([ -e ~/.rayform/enter ] && docker ps -q -f 'name=^ray$' 2>&1 | grep -q . &&"
+    " sed 's/exec/exec {flags}/' ~/.rayform/enter)"
+)
 
 
 class SshFleet(Fleet):

@@ -1,5 +1,6 @@
 """Brings the cluster to the requested config, from whatever state it is in, in the least disruptive way."""
 
+import contextlib
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -7,13 +8,12 @@ from dataclasses import dataclass
 from rayform.core.changes import Change, Effect, classify
 from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
-from rayform.core.plan import RayConfig
 from rayform.core.tools import missing
 from rayform.core.versions import launcher_ray_version
 from rayform.launch.busy_check import change_to, protect_work
-from rayform.launch.drift import LAUNCH_TAG
 from rayform.launch.fleet import Fleet, Node
-from rayform.launch.head_client import HeadClient, HeadUnreachableError
+from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError, NeverStartedError
+from rayform.launch.head_tags import tags_for
 from rayform.launch.process import say
 from rayform.launch.ray_adapter.launcher import RayLauncher
 from rayform.launch.readiness import wait_until_usable
@@ -30,11 +30,11 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -
     workspace.write(request, secrets)
     try:
         head = fleet.head()
-        change = _plan(request, fleet, head)
+        change, restarts_ray = _plan(request, fleet, head)
         launch = _Launch(request, fleet, workspace, launch_id, deadline=time.monotonic() + request.timeout)
         removed: set[str] = set()
-        if head and not change.ends_all_nodes:
-            removed = launch.update(head, change)
+        if head and not change.replaces_all_nodes:
+            removed = launch.update(head, change, restarts_ray)
         else:
             launch.build()
         status = wait_until_usable(fleet, launch.deadline, removed)
@@ -53,23 +53,30 @@ def _check_this_machine(request: LaunchRequest, fleet: Fleet) -> None:
         raise LaunchError("\n  ".join(["no node was launched, because on this machine:", *problems]))
 
 
-def _plan(request: LaunchRequest, fleet: Fleet, head: Node | None) -> Change:
-    """Decides what must be replaced, and returns once no running work stands in the way."""
+def _plan(request: LaunchRequest, fleet: Fleet, head: Node | None) -> tuple[Change, bool]:
+    """Decides what must be replaced and whether the head's Ray is dead. Returns once no work stands in the way."""
     if not head or not head.was_set_up:
-        return Change(Effect.REBUILD)
+        return Change(Effect.REBUILD), False
     # Only a spec that calls for new nodes may remove a head that cannot be asked. A failed ssh says nothing about it.
     running = Fingerprint.from_tags(head.tags)
-    if running and request.when_busy == "interrupt" and classify(running, request.metadata.fingerprint).ends_all_nodes:
-        return Change(Effect.REBUILD)
+    if running and request.when_busy == "interrupt" and classify(running, request.outline).replaces_all_nodes:
+        return Change(Effect.REBUILD), False
+    client, status = HeadClient(fleet, head), None
     try:
-        if not HeadClient(fleet, head).status().ray_running:
-            return Change(Effect.REBUILD)
-    except HeadUnreachableError as error:
-        fix = f"No node was touched. Try again; if the head is broken, terminate {head.id} and run `pulumi up`."
-        raise LaunchError(f"{error}\n{fix}") from None
+        status = client.status()
+        is_dead = not status.ray_running
+    except NeverStartedError:
+        is_dead = True
+    except HeadError as error:
+        if isinstance(error, HeadUnreachableError) or client.metadata():
+            fix = f"No node was touched. Try again; if the head is broken, terminate {head.id} and run `pulumi up`."
+            raise LaunchError(f"{error}\n{fix}") from None
+        is_dead = False  # Its config is damaged, and the update sends a new one.
     change = change_to(request, fleet, head)
+    if status and status.disk_is_full and not change.replaces_all_nodes:
+        raise LaunchError(f"{status.head_problems[0]}\nNo node was touched.")
     protect_work(request, fleet, head, change)
-    return change
+    return change, is_dead
 
 
 @dataclass(frozen=True)
@@ -96,18 +103,19 @@ class _Launch:
         say("The head is up")
         self._mark([node for node in fleet.nodes() if node.is_head and node.running])
 
-    def update(self, head: Node, change: Change) -> set[str]:
+    def update(self, head: Node, change: Change, restarts_ray: bool) -> set[str]:
         """Gives the running cluster the new config, and returns the ids of the nodes that it removed.
 
-        The autoscaler sets nodes up from the config that it started with, so it is restarted. Nothing else of Ray is.
+        The autoscaler sets nodes up from the config that it started with, so it is restarted. Nothing else of Ray is,
+        unless it has died.
         """
         say(f"Updating {self.request.cluster}")
         fleet, client = self.fleet, HeadClient(self.fleet, head)
-        self._send_config(client)
+        self._send_config(client, change, restarts_ray)
 
         def is_stale(node: Node) -> bool:
             group = group_of(node.node_type)
-            is_wanted = group in self.request.metadata.groups and not change.ends_nodes_of(group)
+            is_wanted = group in self.request.metadata.groups and group not in change.stale
             return not node.is_head and not (is_wanted and node.running)
 
         try:
@@ -122,35 +130,51 @@ class _Launch:
             client.resume_autoscaler()
         return {node.id for node in stale}
 
-    def _send_config(self, client: HeadClient) -> None:
-        """Leaves the head with the new config and files, and with its autoscaler stopped."""
+    def _send_config(self, client: HeadClient, change: Change, restarts_ray: bool) -> None:
+        """Leaves the head with the new config and files, with Ray running, and with its autoscaler stopped."""
         ray, head = RayLauncher(self.workspace, self.fleet, self.deadline), client.node
         ray.prepare_update(head)
-        client.hold_autoscaler()
         try:
-            ray.update_head(head)
+            with contextlib.suppress(NeverStartedError):  # Its container has gone.
+                client.hold_autoscaler()
+                self._remove_old_tags(client)
+                # The agent may have been quicker. During a hold it is not.
+                restarts_ray = restarts_ray and not client.status().ray_running
+            if restarts_ray:
+                say("Starting Ray on the head again")
+                ray.restart_head(head)
+                client.hold_autoscaler()
+            else:
+                ray.update_head(head)
+            if not self._is_head(head):
+                raise LaunchError(f"the head {head.id} went away during the update, and its jobs with it")
+            # That can take minutes, in which a job may have started.
+            protect_work(self.request, self.fleet, head, change)
         except LaunchError:
             if self._is_head(head):
-                client.restore_autoscaler()
+                with contextlib.suppress(NeverStartedError):
+                    client.restore_autoscaler()
             raise
-        if not self._is_head(head):
-            raise LaunchError(f"the head {head.id} went away during the update, and its jobs with it")
+
+    def _remove_old_tags(self, client: HeadClient) -> None:
+        """It comes before the new config is sent, as only the old one says which tags are ours."""
+        old = client.metadata()
+        if keys := (old.tags.keys() - self.request.metadata.tags.keys() if old else set()):
+            self.fleet.untag([node for node in self.fleet.nodes() if keys & node.tags.keys()], keys)
 
     def _is_head(self, node: Node) -> bool:
         return any(each.id == node.id and each.running for each in self.fleet.nodes())
 
     def _mark(self, heads: list[Node]) -> None:
         """Records on the head what it now runs."""
-        self.fleet.tag(heads, self.request.metadata.fingerprint.to_tags() | {LAUNCH_TAG: self.launch_id})
+        self.fleet.tag(heads, tags_for(self.request.outline, self.launch_id))
 
-    def _early_workers(self) -> dict[str, RayConfig]:
-        """The node types to boot beside the head, each with a boot script that powers it off if no head ever comes."""
-        watch = (self.workspace.node / "unclaimed-watch.sh").read_text()
-        return {
-            name: addition
-            for name, node_type in self.request.config["available_node_types"].items()
-            if node_type["min_workers"] and (addition := self.fleet.run_at_boot(node_type["node_config"], watch))
-        }
+    def _early_workers(self) -> list[str]:
+        """The node types to boot beside the head. They must end themselves if no head ever comes."""
+        node_types = self.request.config["available_node_types"].items()
+        return [
+            name for name, each in node_types if each["min_workers"] and self.fleet.ends_itself(each["node_config"])
+        ]
 
 
 def _what_still_runs(fleet: Fleet) -> str:

@@ -9,9 +9,13 @@ from pathlib import Path
 from rayform.core.errors import LaunchError
 from rayform.core.names import workspace_path
 from rayform.launch.request import LaunchRequest, Secrets
-from rayform.node import entry_point
+from rayform.node import atomic, entry_point
 from rayform.project import Project
 from rayform.render.yaml_text import config_to_yaml
+
+
+def secret_exports(secrets: Secrets) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
 
 
 class Workspace:
@@ -41,8 +45,7 @@ class Workspace:
             )
             for name in entry_point.ON_VMS:
                 shutil.copy(package / "entry_point.py", self.node / f"{name}.py")
-        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
-        self._write_secret(self.node / "secrets.sh", exports)
+        atomic.write_text(self.node / "secrets.sh", secret_exports(secrets))
         try:
             Project(Path.cwd()).pack(request.metadata, self.node)
         except ValueError as error:
@@ -52,13 +55,7 @@ class Workspace:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, text in [("auth_token", secrets.auth_token), ("ssh_key", secrets.ssh_private_key)]:
             if text:
-                self._write_secret(self.root / name, text)
+                atomic.write_text(self.root / name, text)
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
-
-    @staticmethod
-    def _write_secret(path: Path, text: str) -> None:
-        path.touch(mode=0o600)
-        path.chmod(0o600)
-        path.write_text(text)

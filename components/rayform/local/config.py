@@ -44,6 +44,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         auth={},
         node_types=[NodeType(name, name, None, {}) for name in spec.groups],
         storage_url=storage_path(spec, cluster),
+        head_setup=["python -Pm rayform.local.agent start"],
         head_options=(
             "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"
             f" --ray-client-server-port=$RAYFORM_CLIENT_PORT {_NODE_OPTIONS}"

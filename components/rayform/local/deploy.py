@@ -3,13 +3,23 @@
 import pulumi
 
 from rayform.infra.context import Context, Deployment
+from rayform.infra.last_applied import name_causes
 from rayform.infra.storage import Storage
-from rayform.launch.drift import check_drift
+from rayform.launch.drift import DriftReport, check_drift
 from rayform.launch.request import Request, Secrets
 from rayform.launch.storage import StorageRequest
 from rayform.local import config
 from rayform.local.fleet import open_fleet
-from rayform.local.resources import Gate, GateProvider, Teardown, TeardownProvider, Up, UpProvider
+from rayform.local.resources import (
+    Gate,
+    GateProvider,
+    LastApplied,
+    LastAppliedProvider,
+    Teardown,
+    TeardownProvider,
+    Up,
+    UpProvider,
+)
 from rayform.local.storage import FolderStore
 from rayform.render.yaml_text import config_to_yaml
 
@@ -25,7 +35,17 @@ def deploy(context: Context) -> Deployment:
     request = rendered.apply(lambda known: context.request(known, place={}))
     shared = {"request": request, "variables": dict(context.node_secrets)}
 
-    gate = Gate(GateProvider(), f"{context.name}-gate", {"request": request}, context.options())
+    def drift(known: str) -> DriftReport:
+        wanted = Request.model_validate_json(known)
+        return context.announce(check_drift(wanted, Secrets(auth_token=""), open_fleet, pulumi.runtime.is_dry_run()))
+
+    def store(text: pulumi.Output[str], options: pulumi.ResourceOptions) -> pulumi.Output[str | None]:
+        return LastApplied(LastAppliedProvider(), f"{context.name}-last-applied", {"stdin": text}, options).stdin
+
+    report = request.apply(drift)
+    # With the launch id, the gate also runs when an update that failed is tried again.
+    inputs: dict[str, object] = {"request": request, "launch_id": report.launch_id}
+    gate = Gate(GateProvider(), f"{context.name}-gate", inputs, context.options())
     needs: list[pulumi.Resource] = [gate]
     storage_url: pulumi.Input[str] | None = config.storage_path(context.spec, context.cluster)
     if context.spec.storage is True:
@@ -37,10 +57,9 @@ def deploy(context: Context) -> Deployment:
     teardown = Teardown(TeardownProvider(), f"{context.name}-teardown", inputs, after(*needs))
     head_address = None
     if context.spec.launch:
-        report = request.apply(
-            lambda known: check_drift(Request.model_validate_json(known), Secrets(auth_token=""), open_fleet)
-        )
         inputs = shared | {"auth_token": teardown.auth_token, "revision": teardown.revision}
-        inputs |= {"launch_id": report.apply(context.announce), "head_address": None}
-        head_address = Up(UpProvider(), f"{context.name}-up", inputs, after(teardown)).head_address
+        inputs |= {"launch_id": report.launch_id, "head_address": None}
+        up = Up(UpProvider(), f"{context.name}-up", inputs, after(teardown))
+        name_causes(context, report, (context.cluster, fingerprint.home), up, store)
+        head_address = up.head_address
     return Deployment(rendered.apply(config_to_yaml), head_address, pulumi.Output.secret(teardown.auth_token), ids=ids)

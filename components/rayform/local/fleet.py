@@ -1,7 +1,7 @@
 """The launcher's view of a local cluster."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.request import ClusterRef, Secrets
@@ -18,7 +18,10 @@ class LocalFleet(Fleet):
     def nodes(self) -> list[Node]:
         # A node can have a folder but no process (after a reboot), or the reverse (its folder was deleted).
         tags, running = self._nodes.tags(), self._nodes.running()
-        return [Node(id, tags.get(id, {}), id in running, "127.0.0.1") for id in sorted({*tags, *running})]
+        return [
+            Node(id, tags.get(id, {}), id in running, "127.0.0.1", launched=self._nodes.launched(id))
+            for id in sorted({*tags, *running})
+        ]
 
     def terminate(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -28,6 +31,9 @@ class LocalFleet(Fleet):
         current = self._nodes.tags()
         for node in nodes:
             self._nodes.write_tags(node.id, {**current[node.id], **tags})
+
+    def untag(self, nodes: Sequence[Node], keys: Collection[str]) -> None:
+        raise NotImplementedError("a local spec has no tags")
 
     def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
         return ["bash", "-c", f"cd && {script}"], self._nodes.environment(node.id)

@@ -8,6 +8,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -46,6 +47,13 @@ class LocalNodes:
             self._choose_settings()
         shutil.copytree(Path(__file__).with_name("bin"), self.root / node / _FIRST_ON_PATH)
         self.write_tags(node, tags)
+
+    def launched(self, node: str) -> float:
+        """When its Ray first started, or else now."""
+        try:
+            return (self.root / node / ".rayform/started").stat().st_mtime
+        except FileNotFoundError:
+            return time.time()
 
     def write_tags(self, node: str, tags: Mapping[str, str]) -> None:
         draft = self.root / node / f"tags.{uuid.uuid4().hex}"

@@ -10,6 +10,7 @@ import psutil
 
 MARKER = "RAYFORM_LOCAL_NODE"
 """Holds the node's folder, in the environment of each command that the node runs."""
+AGENT = "rayform.local.agent"
 
 
 def find(is_ours: Callable[[str], bool]) -> list[psutil.Process]:
@@ -30,8 +31,15 @@ def find(is_ours: Callable[[str], bool]) -> list[psutil.Process]:
     return [process for session, process in members if session in marked]
 
 
-def kill(is_ours: Callable[[str], bool]) -> None:
-    while processes := find(is_ours):
+def is_of_the_agent(process: psutil.Process) -> bool:
+    try:
+        return f"{AGENT} run" in " ".join(psutil.Process(os.getsid(process.pid)).cmdline())
+    except (psutil.Error, OSError):
+        return False
+
+
+def kill(is_ours: Callable[[str], bool], only: Callable[[psutil.Process], bool] = lambda process: True) -> None:
+    while processes := list(filter(only, find(is_ours))):
         for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -47,4 +55,5 @@ def _alive(process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
-    kill(sys.argv[1].__eq__)
+    # This is the node's `ray stop`, which its agent outlives.
+    kill(sys.argv[1].__eq__, lambda process: not is_of_the_agent(process))

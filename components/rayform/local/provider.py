@@ -107,6 +107,11 @@ class LocalRunner(CommandRunnerInterface):  # type: ignore[misc]
 
 def _copy(source: Path, target: Path) -> None:
     if source.is_dir():
-        shutil.copytree(source, target, dirs_exist_ok=True)
+        shutil.copytree(source, target, dirs_exist_ok=True, copy_function=_copy_by_rename)
     else:
-        shutil.copy2(source, target)
+        _copy_by_rename(str(source), str(target))
+
+
+def _copy_by_rename(source: str, target: str) -> None:
+    """As rsync does it, so that no reader sees half a file."""
+    Path(shutil.copy2(source, f"{target}.draft")).replace(target)

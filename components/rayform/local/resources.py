@@ -9,8 +9,8 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from rayform.launch.busy_check import check_before_update
-from rayform.launch.request import ClusterRef, LaunchRequest, Secrets
+from rayform.launch.gate import check_before_update
+from rayform.launch.request import LaunchRequest, Secrets
 from rayform.launch.teardown import new_revision, reserve_name, tear_down
 from rayform.launch.up import up
 from rayform.local.fleet import LocalFleet, open_fleet
@@ -36,7 +36,15 @@ class GateProvider(_Provider):
         return dynamic.CreateResult("gate", props)
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
-        check_before_update(*_inputs(_news), _inputs(_olds)[0], open_fleet)
+        memory = check_before_update(*_inputs(_news), _olds.get("memory") or _olds["request"], open_fleet)
+        return dynamic.UpdateResult(_news | {"memory": memory})
+
+
+class LastAppliedProvider(_Provider):
+    def create(self, props: Properties) -> dynamic.CreateResult:
+        return dynamic.CreateResult("last-applied", props)
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(_news)
 
 
@@ -53,8 +61,7 @@ class TeardownProvider(_Provider):
         return dynamic.UpdateResult(state | {"revision": new_revision(*_inputs(state))})
 
     def delete(self, _id: str, _props: Properties) -> None:
-        ref = ClusterRef.model_validate_json(_props["request"])
-        tear_down(ref, LocalFleet(ref.cluster))
+        tear_down(_props["request"], Secrets(auth_token=""), open_fleet)
 
 
 class UpProvider(_Provider):
@@ -69,6 +76,10 @@ class UpProvider(_Provider):
 
 class Gate(dynamic.Resource, module="rayform", name="LocalGate"):
     pass
+
+
+class LastApplied(dynamic.Resource, module="rayform", name="LocalLastApplied"):
+    stdin: pulumi.Output[str | None]
 
 
 class Teardown(dynamic.Resource, module="rayform", name="LocalTeardown"):

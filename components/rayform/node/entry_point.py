@@ -7,12 +7,14 @@ import importlib
 from pathlib import Path
 
 ON_VMS = {
-    "autoscaler": "agent.autoscaler",
-    "has_joined": "agent.has_joined",
+    "node_agent": "agent.service",
+    "autoscaler": "supervisor.autoscaler",
+    "end_cluster": "supervisor.end_cluster",
+    "has_joined": "supervisor.has_joined",
     "monitoring": "monitoring",
     "place_files": "files.place",
-    "status": "agent.status",
-    "supervisor": "agent.supervisor",
+    "status": "supervisor.status",
+    "supervisor": "supervisor.main",
     "sync_workers": "files.sync_workers",
 }
 ON_SLURM = {"agent": "slurm.agent", "head_duties": "slurm.head"}

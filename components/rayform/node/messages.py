@@ -7,10 +7,15 @@ ones are ignored. PROTOCOL goes up only for a change that an older reader would 
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
+
+from .agent.messages import Heartbeat
 
 PROTOCOL = 1
 
+DISK_IS_FULL_BELOW_MB = 100
+HEARTBEAT_IS_OLD_AFTER = 60
+_AUTOSCALER_IS_STALLED_AFTER = 60
 _GROUPS_PER_TAG = 5
 """A label's value holds 63 characters."""
 
@@ -28,6 +33,12 @@ class Fingerprint(BaseModel):
     everything: str
     groups: dict[str, str]
     """Of what each group's nodes are made from, by the group's id."""
+    as_written: dict[str, str] = {}
+    """`groups` as format 1 computed them, if that differs. A head that runs those is up to date too."""
+
+    @model_serializer(mode="wrap")
+    def _as_in_format_1_where_possible(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key != "as_written" or value}
 
     def to_tags(self) -> dict[str, str]:
         """Packs it into tags for the head, so that a preview can compare without connecting to it."""
@@ -74,6 +85,7 @@ class Outline(Versioned):
 
     groups: dict[str, GroupLimits]
     fingerprint: Fingerprint
+    shutdown: ShutdownTimes = ShutdownTimes()
 
     def max_of(self, group: str) -> int:
         return self.groups[group].max if group in self.groups else 0
@@ -83,7 +95,6 @@ class ClusterMetadata(Outline):
     """What the launcher and the head need to know of the spec. It travels in the Ray config, where Ray ignores it."""
 
     ray: str
-    shutdown: ShutdownTimes
     monitoring: bool
     files: list[SyncedFiles]
     requirements: dict[str, str]
@@ -139,6 +150,9 @@ class ClusterStatus(Outline):
     """The head's answer to `status.py`. Its groups and fingerprint are those of the config that the head runs."""
 
     ray_running: bool
+    failure: str = ""
+    """Why Ray is not running, if that is known."""
+    dashboard_running: bool = True
     autoscaler_running: bool = False
     autoscaler_reported: bool = False
     address: str = ""
@@ -148,6 +162,39 @@ class ClusterStatus(Outline):
     starting: list[StartingNode] = []
     troubles: dict[str, Trouble] = {}
     work: list[Work] = []
+    draining: list[RayNode] = []
+    disk_free_mb: int | None = None
+    time: float = 0
+    heartbeats: dict[str, Heartbeat] | None = None
+    """The head's under "head", and each worker's under its node id. None if the head has no agent yet."""
+
+    @property
+    def heartbeat(self) -> Heartbeat:
+        return (self.heartbeats or {}).get("head", Heartbeat())
+
+    @property
+    def agent_running(self) -> bool:
+        return self.heartbeats is None or self.time - self.heartbeat.time < HEARTBEAT_IS_OLD_AFTER
+
+    @property
+    def disk_is_full(self) -> bool:
+        return self.disk_free_mb is not None and self.disk_free_mb < DISK_IS_FULL_BELOW_MB
+
+    @property
+    def head_problems(self) -> list[str]:
+        full = {f"the head's disk is full ({self.disk_free_mb} MB free); remove some files": self.disk_is_full}
+        if not self.ray_running:
+            found = full | {"; ".join(filter(None, ["Ray is not running on the head", self.failure])): True}
+        else:
+            silence = self.heartbeat.autoscaler_silent_for
+            found = full | {
+                "the autoscaler is not running; see `rayform logs`": not self.autoscaler_running,
+                f"the autoscaler has done nothing for {silence:.0f} s": silence > _AUTOSCALER_IS_STALLED_AFTER,
+                "the head's agent is not running; see `journalctl -u rayform-agent` there": not self.agent_running,
+                "Ray's dashboard has died, so no job can be submitted; `rayform ssh -- ray stop` makes the agent"
+                " start all of Ray again": not self.dashboard_running,
+            }
+        return [problem for problem, applies in found.items() if applies]
 
     def alive(self, group: str) -> int:
         return sum(node.node_type in self.groups[group].node_types for node in self.nodes)
@@ -157,9 +204,16 @@ class ClusterStatus(Outline):
         return [name for name, group in self.groups.items() if self.alive(name) < group.min]
 
     @property
+    def problems(self) -> list[str]:
+        """All that `pulumi up` can repair or must fail on."""
+        short = [f"group {name} has {self.alive(name)} of {self.groups[name].min} nodes" for name in self.short_groups]
+        paused = [f"group {name} is paused" for name, trouble in self.troubles.items() if trouble.paused]
+        return self.head_problems + (short + paused if self.ray_running else [])
+
+    @property
     def usable(self) -> bool:
-        running = self.autoscaler_running and self.autoscaler_reported and self.alive("head") > 0
-        return running and not self.short_groups
+        running = self.autoscaler_reported and self.alive("head") > 0
+        return running and not self.head_problems and not self.short_groups
 
 
 class JobStatus(Versioned):

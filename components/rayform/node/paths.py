@@ -7,12 +7,22 @@ SENT_FOLDER = "~/.rayform-node"
 """What the launcher sent."""
 ENVIRONMENT = "~/.rayform/env.sh"
 """Sourcing it gives Ray's environment."""
+SHELL_VARIABLE = "RAYFORM_SHELL"
+"""Set in what a user runs on the head with `rayform ssh`."""
 USUAL_PORTS = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
 
 
 def state(name: str = "") -> Path:
     """A file in the folder where the node keeps its own records."""
     return Path("~/.rayform", name).expanduser()
+
+
+def touched(name: str) -> float:
+    """When one of those files last changed, or zero if it is not there."""
+    try:
+        return state(name).stat().st_mtime
+    except FileNotFoundError:
+        return 0
 
 
 def entry_point(name: str) -> Path:

@@ -1,6 +1,7 @@
 """The files in the user's project that a spec names: checked at preview, packed at launch."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,9 +61,16 @@ class Project:
             file_set = FileSet(self.root, entry.source, entry.exclude, entry.gitignore)
             file_set.pack(folder / "files" / entry.archive)
         (folder / "files" / "index.json").write_text(json.dumps([entry.model_dump() for entry in metadata.files]))
-        for path, name in metadata.requirements.items():
-            for suffix, lines in flatten(self.root, path, metadata.ray).items():
-                (folder / "requirements" / f"{name}.{suffix}").write_text("".join(f"{line}\n" for line in lines))
+        for name, text in self.requirement_files(metadata.requirements, metadata.ray).items():
+            (folder / name).write_text(text)
+
+    def requirement_files(self, digests: Mapping[str, str], ray_version: str) -> dict[str, str]:
+        """Flattens the files with these paths, and returns each text by its path in the folder that nodes get."""
+        return {
+            f"requirements/{name}.{suffix}": "".join(f"{line}\n" for line in lines)
+            for path, name in digests.items()
+            for suffix, lines in flatten(self.root, path, ray_version).items()
+        }
 
 
 def _requirement_lines(key: Key, part: Additions, files: dict[str, dict[str, list[str]]]) -> dict[Key, list[str]]:

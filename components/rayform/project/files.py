@@ -1,7 +1,9 @@
 """One entry of `files`: which files it means, their digest and their archive."""
 
+import contextlib
 import hashlib
 import os
+import re
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ MAX_FILES = 50_000
 _NEVER_SENT = (".git", "__pycache__/", ".DS_Store")
 # What google-github-actions/auth writes into a runner's workspace: the means to act as the deployer.
 _RUNNER_CREDENTIALS = "gha-creds-*.json"
+_CHARACTER_CLASS = re.compile(r"(?<=\[)[^]]+(?=\])")
+_RANGE = re.compile(r"([^!^])-(.)")
 Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
@@ -57,14 +61,12 @@ class FileSet:
     def _members(self) -> list[tuple[str, Path]]:
         """A source that is a single file has the name "."."""
         root = self.root.resolve()
-        top = (root / self.source).resolve()
-        if not top.exists():
-            raise InvalidValueError(f"{self.source} does not exist in the project", "create it, or correct the path")
-        above = [folder for folder in reversed(top.parents) if folder.is_relative_to(root)]
-        rules = tuple(rule for folder in above for rule in self._rules_in(folder))
         members, size = [], 0
         try:
-            excluded = GitIgnoreSpec.from_lines([*_NEVER_SENT, *self.exclude, _RUNNER_CREDENTIALS])
+            top = self._top(root)
+            above = [folder for folder in reversed(top.parents) if folder.is_relative_to(root)]
+            rules = tuple(rule for folder in above for rule in self._rules_in(folder))
+            excluded = _patterns([*_NEVER_SENT, *self.exclude, _RUNNER_CREDENTIALS])
             for path in self._walk(top, top, excluded, rules) if top.is_dir() else [top]:
                 members.append((path.relative_to(top).as_posix(), path))
                 size += path.lstat().st_size
@@ -82,6 +84,17 @@ class FileSet:
                 f"{self.source} has no file that is not ignored", "check exclude, or set gitignore: false"
             )
         return members
+
+    def _top(self, root: Path) -> Path:
+        try:
+            top = Path(os.path.realpath(root / self.source, strict=True))
+        except (FileNotFoundError, NotADirectoryError):
+            raise InvalidValueError(
+                f"{self.source} does not exist in the project", "create it, or correct the path"
+            ) from None
+        if not top.is_dir() and not top.is_file():
+            raise InvalidValueError(f"{self.source} is neither a regular file nor a folder", "correct the path")
+        return top
 
     def _walk(self, folder: Path, top: Path, excluded: GitIgnoreSpec, rules: Rules) -> Iterator[Path]:
         rules += self._rules_in(folder)
@@ -101,7 +114,23 @@ class FileSet:
         file = folder / ".gitignore"
         if not self.gitignore or not file.is_file():
             return ()
-        return ((folder, GitIgnoreSpec.from_lines(file.read_text("utf-8-sig", "replace").splitlines())),)
+        return ((folder, _patterns(file.read_text("utf-8-sig", "replace").splitlines())),)
+
+
+def _patterns(lines: Sequence[str]) -> GitIgnoreSpec:
+    """Reads them as git does. A pattern that cannot be read matches nothing."""
+    readable = []
+    for line in lines:
+        line = _CHARACTER_CLASS.sub(lambda found: _RANGE.sub(_as_git_reads, found[0]), line)
+        with contextlib.suppress(ValueError, re.error):
+            GitIgnoreSpec.from_lines([line])
+            readable.append(line)
+    return GitIgnoreSpec.from_lines(readable)
+
+
+def _as_git_reads(span: re.Match[str]) -> str:
+    """A range that runs backwards, such as a-Z, matches its first character alone."""
+    return span[0] if span[1] <= span[2] else span[1]
 
 
 def _mode(path: Path) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -58,7 +59,10 @@ def _check(line: str, ray_version: str) -> None:
 def _lines(root: Path, name: str) -> list[tuple[int, str]]:
     """Reads the lines without their comments, and joins continued ones."""
     try:
-        if (root / name).stat().st_size > MAX_BYTES:
+        found = (root / name).stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise ValueError(f"{name} is not a regular file")
+        if found.st_size > MAX_BYTES:
             raise ValueError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB")
         text = (root / name).read_text("utf-8-sig")
     except OSError as error:

@@ -113,6 +113,10 @@ def group_limits(spec: ClusterSpec, node_types: Sequence[NodeType] = ()) -> dict
     return limits
 
 
+def shutdown_times(spec: ClusterSpec) -> ShutdownTimes:
+    return ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after)
+
+
 def _metadata(
     spec: ClusterSpec, target: TargetConfig, contents: Contents, ray_version: str, fingerprint: Fingerprint
 ) -> ClusterMetadata:
@@ -125,7 +129,7 @@ def _metadata(
         groups=group_limits(spec, target.node_types),
         fingerprint=fingerprint,
         ray=ray_version,
-        shutdown=ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after),
+        shutdown=shutdown_times(spec),
         monitoring=bool(spec.monitoring),
         files=files,
         requirements=dict(contents.requirements),

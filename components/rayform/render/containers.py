@@ -25,7 +25,8 @@ def cluster_block(spec: ClusterSpec, head: NodeType) -> RayConfig:
         "disable_automatic_runtime_detection": True,
         "disable_shm_size_detection": True,
         "run_options": ["-v /opt/rayform:/opt/rayform:ro", f"-v {SCRATCH}:{SCRATCH}"],
-        "head_run_options": _run_options(spec, head),
+        # Kept when it stops, so that the agent can start it again after a reboot.
+        "head_run_options": [*_run_options(spec, head), "--rm=false"],
     }
 
 

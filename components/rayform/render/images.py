@@ -9,13 +9,20 @@ _RAYS_OWN = re.compile(r"(?:(?:index\.)?docker\.io/)?rayproject/(ray|ray-ml|ray-
 _TAG = re.compile(r"(?P<ray>[^-]*)(?:-py3(?P<minor>\d+))?(?P<platform>.*)")
 
 
+def tagged_python(image: str) -> str | None:
+    """The Python of one of Ray's own images."""
+    found = _RAYS_OWN.fullmatch(image)
+    tag = _TAG.fullmatch(found[2] or "") if found else None
+    return f"3.{tag['minor']}" if tag and tag["minor"] else None
+
+
 def check_images(spec: ClusterSpec, ray_version: str, default_python: str) -> Iterator[Finding]:
     named: dict[Key, str | None] = {("software", "image"): spec.software.image}
     named |= {group_key(name, "image"): group.image for name, group in spec.groups.items()}
     images = {key: image for key, image in named.items() if image}
     own = {key: found for key, image in images.items() if (found := _RAYS_OWN.fullmatch(image))}
     tags = {key: tag for key, found in own.items() if (tag := _TAG.fullmatch(found[2] or ""))}
-    tagged = [f"3.{tag['minor']}" for tag in tags.values() if tag["minor"]]
+    tagged = list(filter(None, map(tagged_python, images.values())))
     python = ".".join((spec.software.python or next(iter(tagged), default_python)).split(".")[:2])
 
     def suggestion(repository: str = "ray", platform: str = "") -> str:

@@ -51,14 +51,24 @@ class Commands:
             return []
         # With containers, Ray keeps the machine's copy of a mount here.
         folder = f"/tmp/ray_tmp_mount/{self.cluster}/{SENT_FOLDER}" if software.image else SENT_FOLDER
-        mirror = software.env.get("UV_INSTALLER_GITHUB_BASE_URL")
+        mirror = [software.env.get(name, "") for name in ("UV_INSTALLER_GITHUB_BASE_URL", "UV_ARCHIVE_SHA256")]
+
+        def after_each_boot(folder: str) -> list[str]:
+            disks = [self.target.scratch_model] if machine.scratch_gb else []
+            commands = [script("scratch.sh", SCRATCH, *disks, folder=folder)]
+            if software.image:
+                helper = self.target.credential_helper(software.image)
+                commands.append(script("docker.sh", software.image, str(machine.gpus), *helper, folder=folder))
+            return commands
+
+        market = "spot" if node_type.is_spot else "on-demand"
+        at_boot = after_each_boot(".") if node_type.group == HEAD else []
         commands = [
-            script("prepare-host.sh", node_type.group, *filter(None, [mirror]), folder=folder),
-            script("scratch.sh", SCRATCH, *([self.target.scratch_model] if machine.scratch_gb else []), folder=folder),
+            # First, so that it ends a node on which any of the rest fails.
+            script("agent.sh", node_type.group, self.spec.target, market, *at_boot, folder=folder),
+            script("prepare-host.sh", node_type.group, *(mirror if any(mirror) else []), folder=folder),
+            *after_each_boot(folder),
         ]
-        if software.image:
-            helper = self.target.credential_helper(software.image)
-            commands.append(script("docker.sh", software.image, str(machine.gpus), *helper, folder=folder))
         # As one, since Ray opens a new ssh connection for each.
         return [" &&\n".join(commands)]
 
@@ -69,20 +79,35 @@ class Commands:
         if software.apt:
             commands.append(script("apt.sh", *software.apt))
         if node_type.machine:
-            if software.image:
-                commands.append(script("python.sh", "image", *filter(None, [self.spec.software.python])))
-            else:
-                commands.append(script("python.sh", "uv", self.spec.software.python or DEFAULT_PYTHON))
+            commands.append(self.python(node_type.group))
             if node_type.group == HEAD:
-                sets = dict(map(self._packages, self.target.node_types))
-                commands += [script("resolve.sh", name, *arguments) for name, arguments in sets.items()]
+                commands += self.resolve()
             commands.append(script("install.sh", self._packages(node_type)[0]))
         if self.spec.monitoring and node_type.group == HEAD:
             commands.append(script("monitoring.sh"))
         commands.append(script("files.sh"))
         if software.setup:
             commands.append(script("run-setup.sh", *software.setup))
-        return [*commands, "touch ~/.rayform/set-up"]
+        return [*commands, *(self.target.head_setup if node_type.group == HEAD else ()), "touch ~/.rayform/set-up"]
+
+    def python(self, group: str) -> str:
+        if self.spec.software_of(group).image:
+            return script("python.sh", "image", *filter(None, [self.spec.software.python]))
+        return script("python.sh", "uv", self.spec.software.python or DEFAULT_PYTHON)
+
+    def resolve(self) -> list[str]:
+        """The head's commands that pin each set of packages. A failure names the first group that has the set."""
+        commands: dict[str, str] = {}
+        for node_type in self.target.node_types:
+            name, arguments = self._packages(node_type)
+            commands.setdefault(name, f"RAYFORM_BLAME={node_type.group} {script('resolve.sh', name, *arguments)}")
+        return list(commands.values())
+
+    def trial_environment(self) -> str:
+        """The head's variables, for a trial on another machine."""
+        head = next(each for each in self.target.node_types if each.group == HEAD)
+        variables = [each for each in self._variables(head) if not each.startswith("RAYFORM_IMAGE=")]
+        return script("environment.sh", HEAD, *variables)
 
     def start(self, is_head: bool) -> list[str]:
         if is_head:
@@ -97,7 +122,7 @@ class Commands:
             f"bash {SENT_FOLDER}/check.sh && . {SENT_FOLDER}/before-start.sh && ray start {options}"
             ' --object-spilling-directory="$RAYFORM_SCRATCH/ray-spill" $RAYFORM_START_OPTIONS --disable-usage-stats'
         )
-        # The supervisor starts the autoscaler, with our node provider.
+        # The last command starts the autoscaler, with our node provider.
         supervised = f"{start} && python -B {SENT_FOLDER}/supervisor.py start"
         monitor = [f". ~/.rayform/env.sh && setsid --wait python -B {SENT_FOLDER}/monitoring.py"]
         return [supervised, *(monitor if self.spec.monitoring else [])] if is_head else [start]

@@ -14,7 +14,7 @@ from rayform.slurm.paths import for_shell
 from rayform.spec import ClusterSpec, Finding, SlurmSettings
 
 _SHARED_MODULES = (
-    *("__init__.py", "messages.py", "monitoring.py", "paths.py"),
+    *("__init__.py", "atomic.py", "messages.py", "monitoring.py", "paths.py", "agent/__init__.py", "agent/messages.py"),
     *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/state.py"),
 )
 """What a job needs of `node/`, beside `node/slurm`."""

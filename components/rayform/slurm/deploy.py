@@ -3,10 +3,11 @@
 import pulumi
 import pulumi_random
 
-from rayform.core.fingerprint import non_default_values, select
+from rayform.core.fingerprint import Values, non_default_values, select, without_implied_defaults
 from rayform.core.names import digest
 from rayform.infra.command import Steps
 from rayform.infra.context import Context, Deployment
+from rayform.infra.last_applied import name_causes
 from rayform.infra.storage import Storage
 from rayform.launch.request import LAUNCH_VARIABLE
 from rayform.launch.storage import StorageRequest
@@ -32,32 +33,41 @@ def deploy(context: Context) -> Deployment:
         wanted = StorageRequest(place={"ssh": slurm.ssh} if slurm.ssh else {}, name=str(storage_url))
         storage = Storage(f"{context.name}-storage", SharedFolderStore, wanted, {}, context.options())
         needs, storage_url = [storage], storage.url
+    values = non_default_values(spec)
+    waiting = Job(
+        name="",
+        ssh=slurm.ssh,
+        settings=_job_digest(context, without_implied_defaults(spec, values)),
+        settings_as_written=_job_digest(context, values),
+        folder=slurm.folder,
+        queue_timeout=slurm.queue_timeout,
+        timeout=spec.launch_timeout,
+        when_busy=spec.when_busy,
+        component=context.name,
+    )
+    job = pulumi.Output.all(name=name, script=script).apply(
+        lambda known: waiting.model_copy(update=known).model_dump_json()
+    )
+    report = steps.check_drift(job) if spec.launch else None
+    cancelled = waiting.model_copy(update={"settings": "", "settings_as_written": ""})
     teardown = steps.command(
         "teardown",
         # So that the job has ended before destroy looks at whether the storage is empty.
         pulumi.ResourceOptions(delete_before_replace=True, depends_on=needs),
         delete="down",
-        stdin=name.apply(lambda known: Job(name=known, ssh=slurm.ssh).model_dump_json()),
+        # It waits for the report, whose step leaves word of what this update may do to running work.
+        stdin=pulumi.Output.all(name, report).apply(
+            lambda known: cancelled.model_copy(update={"name": known[0]}).model_dump_json()
+        ),
         triggers=[name, slurm.ssh or ""],
     )
     ids: dict[str, object] = {"batch_script": script, "job_name": name, "storage_url": storage_url}
-    if not spec.launch:
+    if report is None:
         return Deployment(ids=ids)
 
-    waiting = Job(
-        name="",
-        ssh=slurm.ssh,
-        settings=_job_digest(context),
-        folder=slurm.folder,
-        queue_timeout=slurm.queue_timeout,
-        timeout=spec.launch_timeout,
-        when_busy=spec.when_busy,
-    )
-    job = pulumi.Output.all(name=name, script=script).apply(
-        lambda known: waiting.model_copy(update=known).model_dump_json()
-    )
     options = pulumi.ResourceOptions(depends_on=[teardown], additional_secret_outputs=["stdout"])
-    up = steps.command("up", options, create="up", stdin=job, environment={LAUNCH_VARIABLE: steps.check_drift(job)})
+    up = steps.command("up", options, create="up", stdin=job, environment={LAUNCH_VARIABLE: report.launch_id})
+    name_causes(context, report, (name, slurm.ssh or ""), up, steps.store)
     started = up.stdout.apply(Started.model_validate_json)
     public = pulumi.Output.unsecret(started)
 
@@ -69,8 +79,8 @@ def deploy(context: Context) -> Deployment:
     return Deployment(head_address=public.apply(lambda it: it.head_address), auth_token=token, ids=ids)
 
 
-def _job_digest(context: Context) -> str:
+def _job_digest(context: Context, values: Values) -> str:
     """Covers every key whose change is not live, as nothing can be changed in a job that has been submitted."""
-    values = select(context.spec, non_default_values(context.spec), set(OnChange) - {OnChange.LIVE, OnChange.PER_KEY})
+    values = select(context.spec, values, set(OnChange) - {OnChange.LIVE, OnChange.PER_KEY})
     section = values.pop("slurm", {})
     return digest([values, section, dict(context.contents.requirements)])

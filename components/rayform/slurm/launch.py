@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, TypeAdapter
 
 from rayform.core.errors import LaunchError
+from rayform.launch import engine
 from rayform.launch.busy_check import wait_or_refuse
 from rayform.launch.drift import DriftReport
 from rayform.launch.head_client import refuse_newer_protocol
@@ -35,10 +36,19 @@ class Job(Stored):
     script: str = ""
     settings: str = ""
     """A digest of the spec. The job's comment holds it, after the launch id."""
+    settings_as_written: str = ""
+    """The digest that format 1 gave the spec. A job that has it is up to date too."""
     folder: str = ""
     queue_timeout: int = 0
     timeout: int = 0
     when_busy: str = "refuse"
+    component: str = "ray"
+
+    def is_current(self, found: LiveJob) -> bool:
+        return found.settings in (self.settings, self.settings_as_written or self.settings)
+
+    def protect_work(self, found: LiveJob) -> None:
+        wait_or_refuse(partial(self.call, "work", found.id), self.when_busy, self.timeout, pause=10)
 
     def call(self, function: str, *words: str) -> list[str]:
         """Runs a function of client.sh on the login node. `words` are shell text."""
@@ -74,21 +84,24 @@ class Started(BaseModel):
 
 
 def check_drift(job: Job) -> DriftReport:
+    engine.leave_note(job.component, engine.UpdateNote(when_busy=job.when_busy, timeout=job.timeout))
     try:
         found = job.find()
     except LaunchError as error:
         return DriftReport(news=f"could not see whether the job is running: {error}")
     if not found:
         return DriftReport(news=f"{job.name} is not in the queue; a job is submitted")
-    changed = found.settings != job.settings
-    news = f"job {found.id} is cancelled, and a new one waits in the queue" if changed else ""
+    changed = not job.is_current(found)
+    news = (
+        f"job {found.id} is cancelled, and a new one waits in the queue. Its local files are lost." if changed else ""
+    )
     return DriftReport(launch_id=found.launch_id, news=news, disruptive=changed)
 
 
 def up(job: Job) -> Started:
     found = job.find()
-    if found and found.settings != job.settings:
-        wait_or_refuse(partial(job.call, "work", found.id), job.when_busy, job.timeout, pause=10)
+    if found and not job.is_current(found):
+        job.protect_work(found)
         job.call("cancel")
         found = None
     folder = for_shell(job.folder)
@@ -105,6 +118,13 @@ def up(job: Job) -> Started:
     )
 
 
+def down(job: Job) -> None:
+    if engine.is_update() and (found := job.find()):
+        note = engine.read_note(job.component)
+        job.model_copy(update=note.model_dump(exclude={"was_idle"}) if note else {}).protect_work(found)
+    job.call("cancel")
+
+
 def read_ready(text: str) -> JobReady:
     refuse_newer_protocol(text)
     return TypeAdapter(JobReady).validate_json(text)
@@ -114,7 +134,7 @@ def run(step: str, text: str) -> str | None:
     """Stacks have the names of these steps in their state."""
     job = Job.model_validate_json(text)
     if step == "down":
-        job.call("cancel")
+        down(job)
         return None
     steps: dict[str, Callable[[Job], BaseModel]] = {"drift": check_drift, "up": up}
     return steps[step](job).model_dump_json()

@@ -15,6 +15,10 @@ from rayform.spec.yaml_file import read_yaml
 
 Check = Callable[[ClusterSpec], Iterable[Finding]]
 
+SECRET_OVERRIDE = (
+    "holds a secret, which would end up in clear in the state and in the Ray config; remove it with `pulumi config rm"
+    " --path`, list its variable in software.secrets, and run `pulumi config set --secret rayform:NAME`"
+)
 _LONGEST_QUOTE = 12
 _MESSAGES = {
     "model_type": "must be a mapping of keys to values",
@@ -59,7 +63,10 @@ class Document:
         value, _ = read_yaml(path)
         for key in ("config", "rayform:overrides"):
             value = value.get(key) if isinstance(value, dict) else None
-        return self.overridden(value or {}, f"{path} (rayform:overrides)")
+        name = f"{path} (rayform:overrides)"
+        if _holds_secret(value):
+            raise SpecError([Finding((), SECRET_OVERRIDE, file=name)])
+        return self.overridden(value or {}, name)
 
     def line(self, key: Key) -> int | None:
         """Finds the line of the key, or of the nearest one above it that is written."""
@@ -111,6 +118,13 @@ def merge(base: Any, overrides: Any) -> Any:
         else:
             merged[key] = merge(merged.get(key), value)
     return merged
+
+
+def _holds_secret(value: Any) -> bool:
+    """Looks for a value that Pulumi has encrypted in a stack's file."""
+    if isinstance(value, dict):
+        return set(value) == {"secure"} or _holds_secret(list(value.values()))
+    return isinstance(value, list) and any(map(_holds_secret, value))
 
 
 def _copy(value: Any) -> Any:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from rayform.spec.findings import InvalidValueError
-from rayform.spec.yaml_file import resolve_scalars
+from rayform.spec.yaml_file import LONE_SURROGATE, has_lone_surrogate, resolve_scalars
 
 T = TypeVar("T")
 
@@ -49,6 +49,8 @@ def _text(value: Any) -> Any:
         raise InvalidValueError(f"was read as {value!r}, which may not be what was typed", "put it in quotes")
     if isinstance(value, str) and "\0" in value:
         raise InvalidValueError("holds a NUL character", "remove it")
+    if isinstance(value, str) and has_lone_surrogate(value):
+        raise InvalidValueError(*LONE_SURROGATE)
     return str(value) if isinstance(value, int) else value
 
 

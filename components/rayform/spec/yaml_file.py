@@ -1,5 +1,6 @@
 """Reads a YAML file into plain data, keeping each scalar as typed and the line of each key."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ from rayform.spec.findings import Finding, Key, SpecError
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
+MAX_EXPANDED_BYTES = 4 * MAX_BYTES
+
+LONE_SURROGATE = (r"holds an escape from \ud800 to \udfff, which is half of a character", "write the character itself")
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
@@ -19,6 +23,10 @@ _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, or an anchor contains
 
 class Unquoted(str):
     """A scalar with no quotes. The field that receives it decides its type, so 3.10 is not 3.1."""
+
+
+def has_lone_surrogate(text: str) -> bool:
+    return bool(re.search("[\ud800-\udfff]", text))
 
 
 def resolve_scalars(value: Any) -> Any:
@@ -42,7 +50,9 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
         return SpecError([Finding((), cause, fix, file=str(path), line=line)])
 
     try:
-        with path.open("rb") as file:
+        # Opening a named pipe would wait for ever if nothing writes to it.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            os.set_blocking(file.fileno(), True)
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise refusal(f"is larger than the limit of {MAX_BYTES // 1024} KiB")
@@ -82,7 +92,7 @@ class _Builder:
         self.path = path
         self.lines: dict[Key, int] = {}
         self.findings: list[Finding] = []
-        self._values = 0
+        self._values = self._characters = 0
 
     def build(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
         self._values += 1
@@ -99,7 +109,16 @@ class _Builder:
             return [self.build(item, (*key, index), depth + 1) for index, item in enumerate(node.value)]
         if node.tag == _NULL:
             return None
-        return node.value if getattr(node, "style", None) else Unquoted(node.value)
+        text = self._text(node, key)
+        return text if getattr(node, "style", None) else Unquoted(text)
+
+    def _text(self, node: yaml.Node, key: Key) -> str:
+        self._characters += len(node.value)
+        if self._characters > MAX_EXPANDED_BYTES:
+            raise SpecError([self._finding(node, (), f"expands to more than {MAX_EXPANDED_BYTES >> 20} MiB of text")])
+        if has_lone_surrogate(node.value):
+            raise SpecError([self._finding(node, key, *LONE_SURROGATE)])
+        return str(node.value)
 
     def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -109,7 +128,7 @@ class _Builder:
                 merges += value.value if isinstance(value, yaml.SequenceNode) else [value]
             elif not isinstance(name, yaml.ScalarNode):
                 self.findings.append(self._finding(name, key, "has a key that is not text", "quote the value"))
-            elif name.value in own:
+            elif self._text(name, key) in own:
                 first = self.lines[(*key, name.value)]
                 cause = f"is already set on line {first}"
                 self.findings.append(self._finding(name, (*key, name.value), cause, "keep one"))

@@ -1,15 +1,13 @@
 """Ray's own `ray up`, as the rest of the launcher sees it."""
 
-import re
 import time
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
 from rayform.core.errors import LaunchError
-from rayform.core.plan import RayConfig
 from rayform.launch.fleet import Fleet, Node
-from rayform.launch.process import say
+from rayform.launch.process import say, set_up_failure
 from rayform.launch.ray_adapter.run import run_module
 from rayform.launch.workspace import Workspace
 
@@ -19,8 +17,8 @@ _PAUSES = (2, 4, 8, 16, 30, 60)
 class UpPlan(BaseModel):
     """What `up_hooks` does around `ray up`."""
 
-    early_workers: dict[str, RayConfig] = {}
-    """For each node type to boot beside the head, what to lay over its node_config."""
+    early_workers: list[str] = []
+    """The node types to boot beside the head."""
     keep_head: str | None = None
     """The id of a head that must not be replaced."""
 
@@ -31,7 +29,7 @@ class RayLauncher:
     fleet: Fleet
     deadline: float
 
-    def start_cluster(self, early_workers: dict[str, RayConfig]) -> None:
+    def start_cluster(self, early_workers: list[str]) -> None:
         self._up(UpPlan(early_workers=early_workers))
 
     def prepare_update(self, head: Node) -> None:
@@ -48,6 +46,10 @@ class RayLauncher:
     def update_head(self, head: Node) -> None:
         """Sends the config and the files, and runs the head's set-up again, without restarting Ray."""
         self._up(UpPlan(keep_head=head.id), "--no-restart")
+
+    def restart_head(self, head: Node) -> None:
+        """As `update_head`, and then starts the head's Ray."""
+        self._up(UpPlan(keep_head=head.id))
 
     def _up(self, plan: UpPlan, *options: str) -> None:
         """Runs `ray up`, and again while the cloud's error is one that passes."""
@@ -71,8 +73,8 @@ class RayLauncher:
             details = outcome.tail() + (f"\n{known.fix}" if known else "")
             if outcome.status is None:
                 raise LaunchError(f"launch_timeout passed before `ray up` had finished:\n{details}")
-            if reasons := re.findall(r"^RAYFORM-FAILURE \S+ (.*?)\r*$", outcome.output, re.MULTILINE):
-                raise LaunchError(f"group head: {reasons[-1]}")
+            if failure := set_up_failure(outcome.output):
+                raise LaunchError(failure)
             pause = next(pauses, None)
             if not (known and known.passes and pause and time.monotonic() + pause < self.deadline):
                 raise LaunchError(f"`ray up` failed:\n{details}")

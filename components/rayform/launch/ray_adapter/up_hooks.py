@@ -20,16 +20,16 @@ from rayform.launch.ray_adapter.launcher import UpPlan
 from rayform.node.ray_adapter import providers
 
 
-def on_head_acquired(config: RayConfig, plan: dict[str, RayConfig]) -> None:
+def on_head_acquired(config: RayConfig, early_workers: list[str]) -> None:
     provider = _get_node_provider(config["provider"], config["cluster_name"])
     # The wait spares the cloud's API when many nodes are set up at once. Here there is one.
     updater.READY_CHECK_INTERVAL = 1
-    launch_workers(provider, config, plan)
+    launch_workers(provider, config, early_workers)
 
 
-def launch_workers(provider: Any, config: RayConfig, additions: dict[str, RayConfig]) -> None:
-    """Launches the minimum workers. `additions` has, for each node type to launch, what to lay over its node_config."""
-    for name, addition in additions.items():
+def launch_workers(provider: Any, config: RayConfig, node_types: list[str]) -> None:
+    """Launches the minimum workers of these types."""
+    for name in node_types:
         node_type = config["available_node_types"][name]
         kind = {"ray-node-type": "worker", "ray-user-node-type": name}
         tags = kind | {
@@ -39,7 +39,7 @@ def launch_workers(provider: Any, config: RayConfig, additions: dict[str, RayCon
         }
         try:
             if (count := node_type["min_workers"] - len(provider.non_terminated_nodes(kind))) > 0:
-                provider.create_node(node_type["node_config"] | addition, tags, count)
+                provider.create_node(node_type["node_config"], tags, count)
         except Exception as error:
             # The autoscaler tries again, with the group's other machines too, and its refusals are explained.
             print(f"Leaving {name} to the autoscaler: {type(error).__name__}")

@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -140,10 +140,11 @@ class Instances:
 
         self._complete(start)
 
-    def add_labels(self, name: str, labels: Mapping[str, str]) -> None:
+    def add_labels(self, name: str, labels: Mapping[str, str], remove: Collection[str] = ()) -> None:
         def start() -> Json:
             instance = self._api.call("GET", f"{self._url}/{name}")
-            body = {"labels": {**instance["labels"], **labels}, "labelFingerprint": instance["labelFingerprint"]}
+            kept = {key: value for key, value in instance["labels"].items() if key not in remove}
+            body = {"labels": {**kept, **labels}, "labelFingerprint": instance["labelFingerprint"]}
             return self._api.call("POST", f"{self._url}/{name}/setLabels", body)
 
         self._complete(start)

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TypedDict
 
@@ -50,15 +51,21 @@ def place(index: list[Entry], open_archive: Callable[[str], IO[bytes]]) -> None:
             archive = stack.enter_context(open_archive(entry["archive"]))
             tar = stack.enter_context(tarfile.open(fileobj=archive))
             members |= {Path(entry["target"]).expanduser() / member.name: (tar, member) for member in tar}
-        # First, since a folder may have become a file.
-        for path in map(Path, set(before["paths"]) - set(map(str, members))):
-            _remove(path)
+        gone = set(map(Path, before["paths"])) - members.keys()
+        # A file that has become a folder, or the reverse, is in the way. All else goes last, so no folder is remade.
+        folders = {folder for path in members for folder in path.parents}
+        in_the_way = {path for path in gone if path in folders or not members.keys().isdisjoint(path.parents)}
+        _remove(in_the_way, keep=folders)
         for entry in index:
             if (target := Path(entry["target"]).expanduser()) not in members:
                 _own_folder(target)
         for path, (tar, member) in members.items():
             _write(path, tar, member)
-    _record().write_text(json.dumps({"index": index, "paths": list(map(str, members))}))
+    above = {folder for entry in before["index"] for folder in Path(entry["target"]).expanduser().parents}
+    _remove(gone - in_the_way, keep=folders | above)
+    with _draft_in(_record().parent) as draft:
+        draft.write_text(json.dumps({"index": index, "paths": list(map(str, members))}))
+        draft.replace(_record())
 
 
 def place_from_memory(index: list[Entry], archives: dict[str, bytes]) -> None:
@@ -77,26 +84,40 @@ def _write(path: Path, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
     """Writes by rename, so that a running job never reads half a file."""
     _own_folder(path.parent)
     writable = os.access(path.parent, os.W_OK)
-    draft = (path.parent if writable else _record().parent) / f".rayform-{os.getpid()}"
-    if member.issym():
-        draft.symlink_to(member.linkname)
-    elif content := tar.extractfile(member):
-        with draft.open("wb") as file:
-            shutil.copyfileobj(content, file)
-        draft.chmod(member.mode)
-    if writable:
-        draft.replace(path)
-    else:
-        subprocess.run(["sudo", "-n", "mv", "-fT", draft, path], check=True)
+    with _draft_in(path.parent if writable else _record().parent) as draft:
+        if member.issym():
+            draft.symlink_to(member.linkname)
+        elif content := tar.extractfile(member):
+            with draft.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            draft.chmod(member.mode)
+        if writable:
+            draft.replace(path)
+        else:
+            subprocess.run(["sudo", "-n", "mv", "-fT", draft, path], check=True)
 
 
-def _remove(path: Path) -> None:
+@contextlib.contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    draft = folder / f".rayform-{os.getpid()}"
     try:
-        path.unlink(missing_ok=True)
-    except PermissionError:
-        subprocess.run(["sudo", "-n", "rm", path], check=True)
-    with contextlib.suppress(OSError):
-        os.removedirs(path.parent)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _remove(files: set[Path], keep: set[Path]) -> None:
+    """Removes the files, and the folders that this leaves empty, up to those to keep."""
+    for path in files:
+        try:
+            # After an attempt that was cut short, it may already be what replaces it.
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                path.unlink()
+        except PermissionError:
+            subprocess.run(["sudo", "-n", "rm", path], check=True)
+        with contextlib.suppress(OSError):
+            for folder in itertools.takewhile(lambda folder: folder not in keep, path.parents):
+                folder.rmdir()
 
 
 def main() -> None:

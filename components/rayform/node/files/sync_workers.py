@@ -4,7 +4,7 @@ import json
 
 import ray
 
-from .. import paths
+from .. import atomic, paths
 from ..ray_adapter.state import Ray
 from . import place
 
@@ -12,10 +12,10 @@ from . import place
 def main() -> None:
     sent, synced = place.SENT.expanduser(), paths.state("workers-have.json")
     index = json.loads((sent / "index.json").read_text())
-    if synced.exists() and index == json.loads(synced.read_text()):
+    if synced.exists() and json.dumps(index) == synced.read_text():
         return
     # Until this has finished, some workers may have either version.
-    synced.write_text("null")
+    atomic.write_text(synced, "null")
     cluster = Ray()
     # A worker has the code of the release that set it up, and not on Ray's path.
     ray.cloudpickle.register_pickle_by_value(place)
@@ -35,4 +35,4 @@ def main() -> None:
         except ray.exceptions.RayError:
             if any(node.id == node_id for node in cluster.state().nodes):
                 raise
-    synced.write_text(json.dumps(index))
+    atomic.write_text(synced, json.dumps(index))

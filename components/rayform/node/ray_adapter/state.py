@@ -1,12 +1,17 @@
 """Reads the state of the running Ray."""
 
+import json
 import os
-from dataclasses import dataclass
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from ray._raylet import GcsClient
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
+from ray.core.generated.autoscaler_pb2 import DrainNodeReason, GetClusterStatusReply, NodeStatus
 
+from ..agent.messages import Heartbeat
 from ..messages import RayNode, StartingNode, Work
 from ..paths import USUAL_PORTS
 from .processes import GCS_PORT
@@ -15,6 +20,10 @@ DASHBOARD = f"http://127.0.0.1:{os.environ.get('RAYFORM_DASHBOARD_PORT', USUAL_P
 
 # Libraries leave these running after the job that used them. They hold no work.
 _HOUSEKEEPING = {"AutoscalingRequester", "AutoscalingCoordinator", "ServeController", "ProxyActor"}
+_JOB_KEY, _JOB_NAMESPACE, _OWN_NAMESPACE = b"_ray_internal_job_info_", b"job", b"rayform"
+
+JobRecord = dict[str, Any]
+"""What Ray stores about a submitted job."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Refusal:
 class RayState:
     nodes: list[RayNode]
     starting: list[StartingNode]
+    draining: list[RayNode] = field(default_factory=list)
+    """They take no new work, and are not among `nodes`."""
     refusals: frozenset[Refusal] = frozenset()
     """Ray goes on reporting each for some time."""
     demand: int = 0
@@ -40,8 +51,9 @@ class RayState:
     @classmethod
     def from_reply(cls, reply: Any) -> "RayState":
         scaling = reply.autoscaling_state
-        return cls(
-            nodes=[
+
+        def nodes(*statuses: int) -> list[RayNode]:
+            return [
                 RayNode(
                     id=node.node_id.hex(),
                     instance=node.instance_id,
@@ -53,8 +65,12 @@ class RayState:
                     free=dict(node.available_resources),
                 )
                 for node in reply.cluster_resource_state.node_states
-                if node.status in (NodeStatus.RUNNING, NodeStatus.IDLE)
-            ],
+                if node.status in statuses
+            ]
+
+        return cls(
+            nodes=nodes(NodeStatus.RUNNING, NodeStatus.IDLE),
+            draining=nodes(NodeStatus.DRAINING),
             starting=[
                 StartingNode(id=each.instance_id, node_type=each.ray_node_type_name)
                 for each in scaling.pending_instances
@@ -81,11 +97,44 @@ class Ray:
     def last_job_end(self) -> float:
         return float(max((job.end_time for job in self._gcs.get_all_job_info(timeout=30).values()), default=0) / 1000)
 
+    def job_ids(self) -> set[str]:
+        keys = self._gcs.internal_kv_keys(_JOB_KEY, _JOB_NAMESPACE, timeout=10)
+        return {key.removeprefix(_JOB_KEY).decode() for key in keys}
+
+    def job_records(self, ids: Iterable[str]) -> dict[str, JobRecord]:
+        found = self._values([_JOB_KEY + each.encode() for each in ids], _JOB_NAMESPACE)
+        return {key.removeprefix(_JOB_KEY).decode(): json.loads(value) for key, value in found.items()}
+
+    def add_job_record(self, id_: str, record: JobRecord) -> None:
+        """Leaves alone a record that has this id already."""
+        self._gcs.internal_kv_put(_JOB_KEY + id_.encode(), json.dumps(record).encode(), False, _JOB_NAMESPACE, 10)
+
+    def put_heartbeat(self, node: str, heartbeat: Heartbeat) -> None:
+        self._gcs.internal_kv_put(node.encode(), heartbeat.to_line(), True, _OWN_NAMESPACE, 10)
+
+    def heartbeats(self, nodes: Iterable[str]) -> dict[str, Heartbeat]:
+        found = self._values([each.encode() for each in nodes], _OWN_NAMESPACE)
+        return {key.decode(): Heartbeat.from_line(value) for key, value in found.items()}
+
+    def _values(self, keys: list[bytes], namespace: bytes) -> dict[bytes, bytes]:
+        return dict(self._gcs.internal_kv_multi_get(keys, namespace, timeout=10)) if keys else {}
+
+    def drain(self, node_id: str, reason: str, deadline: float) -> bool:
+        """Lets no new work start on the node, and tells Serve and Train to move theirs. Returns whether Ray agreed."""
+        kind = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION
+        return bool(self._gcs.drain_node(node_id, kind, reason, int(deadline * 1000))[0])
+
     def tell_drivers(self, message: str) -> None:
         """Puts the message into the output of every running job."""
         from ray._private.utils import publish_error_to_driver
 
         publish_error_to_driver("rayform", message, gcs_client=self._gcs)
+
+
+def dashboard_listens() -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(5)
+        return probe.connect_ex(("127.0.0.1", urlsplit(DASHBOARD).port)) == 0
 
 
 def running_work() -> list[Work]:

@@ -8,6 +8,8 @@ mkdir -p "$RAYFORM_SCRATCH/ray-spill"
 if [[ -e ~/.rayform/started ]]; then
     # The autoscaler can take a finished set-up for a failed one and run it again. A restart would kill tasks.
     if [[ $RAYFORM_GROUP != head ]] && python -B ~/.rayform-node/has_joined.py 2>/dev/null; then exit 0; fi
+    touch ~/.rayform/starting # Or the supervisor would take this stop for a crash.
     ray stop --force
+else
+    touch ~/.rayform/starting ~/.rayform/started # `shutdown.after` counts from the second.
 fi
-touch ~/.rayform/started

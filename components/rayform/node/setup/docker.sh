@@ -8,19 +8,33 @@ image=$1 gpus=$2 helper=${3:-} package=${4:-}
 # Docker asks the helper at each pull, so there is no login to expire.
 use_credential_helper() {
     if [[ -z $package ]]; then
-        as_root install "$(dirname "$0")/docker-credential-$helper" /usr/local/bin/
+        write_as_root "/usr/local/bin/docker-credential-$helper" 755 <"$(dirname "$0")/docker-credential-$helper"
     elif ! command -v "docker-credential-$helper" >/dev/null; then
         apt_install "$package"
     fi
     mkdir -p ~/.docker
-    [[ -s ~/.docker/config.json ]] || echo '{}' >~/.docker/config.json
-    python3 - ~/.docker/config.json "${image%%/*}" "$helper" <<'PYTHON'
+    [[ -s ~/.docker/config.json ]] || write_file ~/.docker/config.json 600 <<<'{}'
+    local config
+    config=$(
+        python3 - ~/.docker/config.json "${image%%/*}" "$helper" <<'PYTHON'
 import json, sys
 path, registry, helper = sys.argv[1:]
 config = json.load(open(path))
 config.setdefault("credHelpers", {})[registry] = helper
-json.dump(config, open(path, "w"))
+print(json.dumps(config))
 PYTHON
+    )
+    [[ $config == "$(<~/.docker/config.json)" ]] || write_file ~/.docker/config.json 600 <<<"$config"
+}
+
+# Ray keeps the container's mounts under /tmp, which a reboot empties.
+keep_mounts_on_the_disk() {
+    local mounts=/tmp/ray_tmp_mount kept=/var/lib/rayform/mounts
+    ! mountpoint -q "$mounts" || return 0
+    as_root mkdir -p "$kept"
+    [[ ! -d $mounts ]] || attempt "copying $mounts" as_root cp -a "$mounts/." "$kept"
+    mkdir -p "$mounts"
+    attempt "binding $kept" as_root mount --bind "$kept" "$mounts"
 }
 
 in_image() { docker run --rm --net=host --entrypoint bash "$@" 2>&1; }
@@ -48,8 +62,18 @@ if ! docker info >/dev/null 2>&1; then
     as_root chown "$EUID" /var/run/docker.sock
 fi
 [[ -z $helper ]] || use_credential_helper
-if ! docker inspect --type container ray >/dev/null 2>&1; then
+
+read -r running its_image < <(docker inspect --type container -f '{{.State.Running}} {{.Config.Image}}' ray 2>/dev/null) || true
+# Ray stops a container with another image, and counts on its going. The head's is kept, to outlast a reboot.
+if [[ -n ${its_image:-} && $its_image != "$image" ]]; then
+    attempt "removing the old container" docker rm --force ray
+    running=
+fi
+[[ ${running:-} == true || $(<"$STATE/group") != head ]] || keep_mounts_on_the_disk
+if [[ ${running:-} == false ]]; then
+    attempt "starting the container" docker start ray
+elif [[ -z ${running:-} ]]; then
     attempt "pulling $image" retry docker pull --quiet "$image"
     check_image
 fi
-echo "docker exec ray" >"$STATE/enter"
+[[ -s $STATE/enter ]] || write_file "$STATE/enter" <<<"docker exec ray"

@@ -5,4 +5,4 @@
 
 attempt "placing the files" python -B "$SENT/place_files.py"
 # On a new head there is no worker yet, so all of them have these files.
-[[ -e $STATE/workers-have.json ]] || cp "$SENT/files/index.json" "$STATE/workers-have.json"
+[[ -e $STATE/workers-have.json ]] || write_file "$STATE/workers-have.json" <"$SENT/files/index.json"

@@ -2,17 +2,26 @@
 # Shared by the scripts that run on a node.
 set -euo pipefail
 
-export SENT="$HOME/.rayform-node" STATE="$HOME/.rayform"
+export SENT="$HOME/.rayform-node" STATE="$HOME/.rayform" INSTALLED=/opt/rayform
 export PINS="$SENT/pins" # Written on the head, and sent on to each worker with the rest.
 mkdir -p "$STATE"
 # shellcheck source=/dev/null
 [[ ! -f $STATE/env.sh ]] || . "$STATE/env.sh"
 
-# The launcher finds this line in the log of `ray up`, and the supervisor in the autoscaler's.
+# The launcher finds this line in the log of `ray up`, and the supervisor in the autoscaler's. `status` reads the file.
 fail() {
-    printf '\nRAYFORM-FAILURE %s %s\n' "${RAYFORM_GROUP:-$(<"$STATE/group")}" "$(tr -s '\r\n\t ' ' ' <<<"$*")"
+    local reason
+    reason=$(tr -s '\r\n\t ' ' ' <<<"$*")
+    printf '\nRAYFORM-FAILURE %s %s\n' "${RAYFORM_BLAME:-${RAYFORM_GROUP:-$(<"$STATE/group")}}" "$reason"
+    { echo "$reason" >"$STATE/failure.draft" && mv -f "$STATE/failure.draft" "$STATE/failure"; } 2>/dev/null || true
     exit 1
 }
+
+# write_file PATH [MODE]: writes standard input by a rename, so that a full disk or a reboot leaves the old file whole.
+# shellcheck disable=SC2016
+WRITE='cat >"$1.draft" && chmod "$2" "$1.draft" && mv -f "$1.draft" "$1" || { rm -f "$1.draft"; exit 1; }'
+write_file() { sh -c "$WRITE" - "$1" "${2:-644}" || fail "$1 could not be written; is the disk full?"; }
+write_as_root() { as_root sh -c "$WRITE" - "$1" "${2:-644}" || fail "$1 could not be written; is the disk full?"; }
 
 # attempt WHAT COMMAND...: if the command fails, the end of its output becomes the reason.
 attempt() {

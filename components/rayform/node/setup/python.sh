@@ -12,13 +12,14 @@ if [[ $source == uv && ! -d $STATE/venv/lib ]]; then
 elif ! command -v python >/dev/null; then
     python3=$(command -v python3) || fail "the image has no Python"
     mkdir -p "$STATE/venv/bin"
-    printf '#!/bin/sh\nexec %q "$@"\n' "$python3" >"$STATE/venv/bin/python"
-    chmod +x "$STATE/venv/bin/python"
+    printf '#!/bin/sh\nexec %q "$@"\n' "$python3" | write_file "$STATE/venv/bin/python" 755
 fi
 
 found=$(python_version)
-[[ -z $wanted || $found. == "$wanted".* ]] || fail "this node has Python $found, but the cluster needs $wanted"
+for wanted in "$wanted" "${2:-}"; do
+    [[ -z $wanted || $found. == "$wanted".* ]] || fail "this node has Python $found, but the cluster needs $wanted"
+done
 if [[ ! -f $PINS/python ]]; then
-    echo "$found" >"$PINS/python"
+    write_file "$PINS/python" <<<"$found"
     release_pins
 fi

@@ -7,6 +7,7 @@
 set_=$PINS/$1 architecture=$2
 [[ ! -f $set_.lock ]] || exit 0
 trap release_pins EXIT
+mkdir -p "$PINS"
 
 : >"$set_.constraints"
 for package in "${@:3}"; do
@@ -21,8 +22,9 @@ done >"$set_.in"
 # uv prefers the versions already in its output file, so groups share the head's wherever they can.
 cp "$PINS/head.lock" "$set_.draft" 2>/dev/null || : >"$set_.draft"
 platform=()
-[[ $architecture == "$(uname -m)" ]] || platform=(--python-platform "$architecture-manylinux_2_35")
+[[ -z ${RAYFORM_FOR_PYTHON:-} ]] || platform=(--python-version "$RAYFORM_FOR_PYTHON") # In a trial for a new image.
+[[ $architecture == "$(uname -m)" ]] || platform+=(--python-platform "$architecture-manylinux_2_35")
 attempt "resolving the Python packages" retry uv pip compile --quiet --no-header --no-annotate \
     --python "$(command -v python)" "${platform[@]}" --constraints "$set_.constraints" --output-file "$set_.draft" "$set_.in"
-[[ -f $PINS/head.lock ]] || cp "$set_.draft" "$PINS/head.lock"
+[[ -f $PINS/head.lock ]] || write_file "$PINS/head.lock" <"$set_.draft"
 mv "$set_.draft" "$set_.lock"

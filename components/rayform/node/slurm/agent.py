@@ -144,7 +144,7 @@ class Agent:
         monitoring = None
         if SETTINGS.monitoring:
             ports = node_facts.reserve_port(), node_facts.reserve_port()
-            monitoring = Monitoring(TEMP, TEMP / "monitoring", RUN / "token", *ports)
+            monitoring = Monitoring(TEMP, TEMP / "monitoring", RUN / "token", *ports, is_shared_node=True)
             os.environ |= monitoring.ray_environment()
         flags = {"port": "GCS", "dashboard-port": "DASHBOARD", "ray-client-server-port": "CLIENT"}
         own = [f"--{flag}={os.environ[f'RAYFORM_{name}_PORT']}" for flag, name in flags.items()]

@@ -4,6 +4,7 @@ from typing import Any
 
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider, to_aws_format
 
+from ...agent import boot_script
 from ...clouds.ec2_retries import NEW_PROFILE, NOT_TAGGABLE_YET, OVERLOADED, retry_on
 
 
@@ -27,6 +28,7 @@ class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
         Short of capacity, EC2 grants fewer and reports success. Ray would wait ten minutes for the others.
         """
         created: dict[str, Any] = {}
+        node_config = node_config | boot_script.for_ec2(node_config)
         while len(created) < count:
             created |= super()._create_node(node_config, dict(tags), count - len(created))
         return created

@@ -17,6 +17,7 @@ from typing import Any
 import google.auth
 from ray.autoscaler.node_provider import NodeProvider
 
+from ...agent import boot_script
 from ...clouds.gcp_api import (
     ALIVE,
     AT_ONCE,
@@ -75,7 +76,7 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
 
     def create_node(self, node_config: Json, tags: dict[str, str], count: int) -> dict[str, Json]:
         """Returns when all of the nodes run, or raises Compute Engine's reason. Those that did start are kept."""
-        shared = self._with_full_paths(node_config)
+        shared = self._with_full_paths(node_config | boot_script.for_compute_engine(node_config))
         template = shared.pop("sourceInstanceTemplate", None)
         shared["labels"] = {**shared.get("labels", {}), **tags, "ray-cluster-name": self.cluster_name}
         names = [f"{tags['ray-node-name']}-{uuid.uuid4().hex[:8]}-compute" for _ in range(count)]

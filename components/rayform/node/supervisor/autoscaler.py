@@ -4,42 +4,32 @@ An update calls `hold`, sends the new config, and then calls `resume`, or `undo`
 """
 
 import contextlib
-import json
-import os
-import shutil
 import subprocess
 import sys
 import time
 
-from .. import paths
+from .. import atomic, paths
 from ..ray_adapter import monitor
-from ..ray_adapter.processes import autoscaler_process, psutil
+from ..ray_adapter.processes import autoscaler_process, head_processes, psutil
 from ..ray_adapter.state import Ray
+from . import recovery
+from .process import replace_supervisor
+from .steering import forget_troubles
 
-_SAVED_ENVIRONMENT = "autoscaler.json"
 _CONFIG_BEFORE = "config-before-update.json"
 _LONGEST_HOLD = 30 * 60
 """After it, the supervisor takes the update for dead and starts the autoscaler again."""
 
 
-def first_start() -> None:
-    """Starts the autoscaler of a new Ray, and saves the environment of `ray start` for later restarts."""
-    saved = paths.state(_SAVED_ENVIRONMENT)
-    saved.touch(mode=0o600)
-    saved.write_text(json.dumps({"env": dict(os.environ)}))
-    start()
-
-
 def start() -> None:
     """Starts the autoscaler unless it is running, and ends a hold."""
     paths.state(_CONFIG_BEFORE).unlink(missing_ok=True)
-    if autoscaler_process():
+    if autoscaler_process() or not head_processes():
         return
-    saved = paths.state(_SAVED_ENVIRONMENT)
     with (paths.ray_logs() / "monitor.err").open("ab") as log:
         subprocess.Popen(
             [sys.executable, "-uB", paths.entry_point("autoscaler"), *monitor.arguments()],
-            env=json.loads(saved.read_text())["env"] if saved.exists() else None,
+            env=recovery.rays_environment(),
             cwd=paths.state().parent,
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -59,31 +49,41 @@ def stop() -> None:
 
 
 def is_held() -> bool:
-    before = paths.state(_CONFIG_BEFORE)
-    return before.exists() and time.time() - before.stat().st_mtime < _LONGEST_HOLD
+    return time.time() - paths.touched(_CONFIG_BEFORE) < _LONGEST_HOLD
+
+
+def last_update() -> float:
+    return paths.touched("updated")
 
 
 def hold() -> None:
+    """Stops the autoscaler. Until the hold ends, the supervisor starts neither it nor Ray."""
     before = paths.state(_CONFIG_BEFORE)
     if not before.exists():
-        shutil.copy(paths.ray_config(), before)
+        atomic.write_text(before, paths.ray_config().read_text())
     before.touch()
+    while recovery.is_starting():
+        time.sleep(0.2)
     stop()
 
 
 def undo() -> None:
-    with contextlib.suppress(FileNotFoundError):  # The launcher may ask twice.
-        shutil.copy(paths.state(_CONFIG_BEFORE), paths.ray_config())
+    before = paths.state(_CONFIG_BEFORE)
+    # The launcher may ask twice, and an earlier release left an empty copy on a full disk.
+    if before.exists() and before.stat().st_size:
+        before.replace(paths.ray_config())
     start()
 
 
 def resume() -> None:
+    paths.state("updated").touch()
     # First, so that the supervisor sees all that the autoscaler logs. A new one also gives paused groups another try.
-    subprocess.run([sys.executable, "-B", paths.entry_point("supervisor"), "restart"], check=True)
-    if autoscaler_process():
-        return
-    started = int(time.time())
+    replace_supervisor()
+    forget_troubles()
+    was_running, started = autoscaler_process(), int(time.time())
     start()
+    if was_running or not autoscaler_process():
+        return
     ray = Ray()
     while autoscaler_process() and ray.state().report_version < started:
         time.sleep(0.2)

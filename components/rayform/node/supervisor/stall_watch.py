@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-STALLED_AFTER = 10 * 60
-"""Seconds. A round takes a few, or some minutes while the cloud throttles its listing."""
+STALLED_AFTER = 3 * 60
+"""Seconds. A round takes a few, or up to two minutes while the cloud throttles its listing."""
 
 
 @dataclass
@@ -19,3 +19,6 @@ class StallWatch:
         if stalled or autoscaler_round != self._round:
             self._round, self._since = autoscaler_round, now
         return stalled
+
+    def silent_for(self, now: float) -> float:
+        return 0 if self._round is None else now - self._since

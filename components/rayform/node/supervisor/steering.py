@@ -3,11 +3,10 @@
 import json
 import time
 from collections import Counter
-from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from .. import paths
+from .. import atomic, paths
 from ..messages import ClusterMetadata, GroupLimits, Trouble
 from ..ray_adapter.autoscaler_log import SetupFailures
 from ..ray_adapter.state import Ray, RayState, Refusal
@@ -23,6 +22,8 @@ class Steering:
         self._setup_failures = SetupFailures()
         self._policies: dict[str, GroupPolicy] = {}
         self._known_refusals: frozenset[Refusal] = frozenset()
+        self._last_state = RayState([], [])
+        self._sizes_to_keep: dict[str, int] = {}
 
     def step(self, state: RayState, now: float) -> None:
         """Tells each group's policy what has happened, and writes the limits and the troubles that follow."""
@@ -36,14 +37,29 @@ class Steering:
         troubles = {}
         for name, group in groups.items():
             policy = self._policies[name]
-            for node_type, (low, high) in policy.limits(group.min, group.max, alive, starting, now).items():
+            minimum = max(group.min, min(group.max, self._size_to_keep(name, group, state)))
+            for node_type, (low, high) in policy.limits(minimum, group.max, alive, starting, now).items():
                 config["available_node_types"][node_type] |= {"min_workers": low, "max_workers": high}
             if trouble := policy.trouble(now):
                 troubles[name] = trouble
+        self._last_state = state
         # Unless `ray up` has just sent a new one.
         if config != json.loads(text) and paths.ray_config().read_text() == text:
-            _replace(paths.ray_config(), json.dumps(config))
-        _replace(paths.state(_TROUBLES), _BY_GROUP.dump_json(troubles).decode())
+            atomic.write_text(paths.ray_config(), json.dumps(config))
+        if troubles != read_troubles():
+            atomic.write_text(paths.state(_TROUBLES), _BY_GROUP.dump_json(troubles).decode())
+
+    def _size_to_keep(self, name: str, group: GroupLimits, state: RayState) -> int:
+        """Holds a group at its size while a busy node drains. Ray would wait until that node's work had died."""
+        draining = {node.id for node in state.draining if node.node_type in group.node_types}
+        before = self._last_state
+        if not draining:
+            self._sizes_to_keep.pop(name, None)
+        elif any(node.id in draining and not node.idle for node in before.nodes):
+            types = [node.node_type for node in before.nodes] + [node.node_type for node in before.starting]
+            size = sum(each in group.node_types for each in types)
+            self._sizes_to_keep[name] = max(size, self._sizes_to_keep.get(name, 0))
+        return self._sizes_to_keep.get(name, 0)
 
     def _inform_policies(
         self, groups: dict[str, GroupLimits], state: RayState, alive: Counter[str], now: float
@@ -76,9 +92,3 @@ def read_troubles() -> dict[str, Trouble]:
 
 def forget_troubles() -> None:
     paths.state(_TROUBLES).unlink(missing_ok=True)
-
-
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(text)
-    draft.replace(path)

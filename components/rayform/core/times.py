@@ -1,0 +1,12 @@
+"""Lengths of time, written as in a spec."""
+
+
+def duration(seconds: float) -> str:
+    """Gives the two largest units, such as 1h30m."""
+    left = max(0, round(seconds))
+    parts: list[str] = []
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"

@@ -1,0 +1,32 @@
+"""The script that a new machine runs at boot, so that it ends itself even if nobody ever sets it up.
+
+It installs the agent's service with a simple watch in the agent's place. The set-up later puts the agent there.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+_FILES = Path(__file__).with_name("files")
+
+
+def text(cloud: str) -> str:
+    script = ["#!/bin/sh", "set -e", "mkdir -p /opt/rayform/watch", "cd /opt/rayform/watch"]
+    for name in ("end-node.sh", "orphan-watch.sh", "rayform-agent.service", "start-watch.sh"):
+        script.append(f"cat >{name}.draft <<'END'\n{(_FILES / name).read_text()}END\nmv {name}.draft {name}")
+    return "\n".join([*script, f"exec sh start-watch.sh {cloud}\n"])
+
+
+def for_ec2(node_config: dict[str, Any]) -> dict[str, Any]:
+    """Returns what to lay over the node_config. That is nothing if the user's own script has the place."""
+    return {} if "UserData" in node_config else {"UserData": text("aws")}
+
+
+def for_compute_engine(node_config: dict[str, Any]) -> dict[str, Any]:
+    """As `for_ec2`."""
+    metadata = node_config.get("metadata", {})
+    items = metadata.get("items", [])
+    if any(item["key"].startswith("startup-script") for item in items):
+        return {}
+    return {"metadata": {**metadata, "items": [*items, {"key": "startup-script", "value": text("gcp")}]}}
