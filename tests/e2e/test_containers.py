@@ -60,6 +60,27 @@ def test_a_cpu_task_and_a_gpu_task_each_run_in_their_own_image(mixed):
     assert images == [f"{ECR}/feat-image:1", f"{ECR}/train-image:1"]
 
 
+@pytest.mark.faults
+def test_a_rebooted_heads_container_comes_back_with_its_files(aws, mixed):
+    head = mixed.status()["nodes"]
+    (head,) = [each["instance"] for each in head if each["node_type"] == "head"]
+    mixed.rayform("ssh", "echo kept >~/notes")
+    aws.hosts.reboot(head)
+    eventually(lambda: head in mixed.status()["agents"])
+    assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
+    assert mixed.status()["problems"] == []
+
+
+@pytest.mark.faults
+def test_an_image_that_does_not_exist_removes_no_node(aws, mixed, https, tmp_path):
+    (authority := tmp_path / "authority.pem").write_text(https.certificate)
+    before = aws.inventory("us-east-2")
+    mixed.configure(overrides={"launch_timeout": "6m", "software": {"image": f"{ECR}/feat-image:typo"}})
+    output = mixed.up(fails=True, REQUESTS_CA_BUNDLE=str(authority))
+    assert f"the image {ECR}/feat-image:typo does not exist" in output
+    assert aws.inventory("us-east-2") == before
+
+
 def test_each_role_may_pull_its_own_images_only(aws, mixed):
     pulls = [
         Check("ecr:BatchGetImage", f"arn:aws:ecr:us-east-2:123456789012:repository/{name}")

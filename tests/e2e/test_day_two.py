@@ -47,16 +47,16 @@ def work(cluster):
 def test_a_changed_group_is_replaced_and_a_new_one_added_while_the_rest_runs_on(cluster, work):
     before = cluster.nodes()
     cluster.change(workers={"other": {"env": {"VERSION": "2"}}, "new": {"max": 1, "env": {"VERSION": "3"}}})
-    assert (
-        "some worker nodes are replaced; the head and the other groups keep running (groups: other)"
-        in cluster.preview()
-    )
+    preview = cluster.preview()
+    assert "the head and the other groups keep running (groups: other). Whatever is on their disks is lost." in preview
+    assert "Nodes are replaced because of: workers.other.env.\n" in preview
     cluster.up()
     assert [name.split("-")[0] for name in before - cluster.nodes()] == ["other"]
     assert (cluster.version("other"), cluster.version("new"), cluster.work()) == ("2", "3", work)
     cluster.preview("--expect-no-changes")
 
 
+@pytest.mark.faults
 def test_updates_that_would_kill_work_stop_and_list_it(cluster, work):
     before = cluster.nodes()
     for changes in [
@@ -64,11 +64,57 @@ def test_updates_that_would_kill_work_stop_and_list_it(cluster, work):
         {"workers": {"train": {"min": 0, "max": 0}}},
         {"head": {"labels": {"a": "b"}}},
         {"name": "renamed"},
+        {"shutdown": {"after": "2m"}},
     ]:
         output = cluster.change(**changes).up(fails=True)
         assert "this update would kill running work:" in output, changes
         assert "actor trainer" in output
         assert cluster.nodes() == before
+
+
+@pytest.mark.faults
+def test_a_renamed_stack_is_stopped_by_running_work_and_its_preview_says_why(cluster, work):
+    cluster.rename_stack("staging")
+    try:
+        preview = cluster.preview()
+        assert "because of: the name of the stack, the project or the component. Any nodes of days-dev-" in preview
+        assert "actor trainer" in cluster.up(fails=True)
+    finally:
+        cluster.rename_stack("dev")
+    assert cluster.work() == work
+
+
+@pytest.mark.faults
+def test_a_cluster_that_is_taken_out_of_the_program_is_stopped_by_running_work(cluster, work):
+    program = cluster.folder / "__main__.py"
+    text = program.read_text()
+    program.write_text("")
+    try:
+        assert "actor trainer" in cluster.up(fails=True)
+    finally:
+        program.write_text(text)
+    assert cluster.work() == work
+
+
+@pytest.mark.faults
+def test_a_secret_override_is_refused_and_reaches_no_file(cluster):
+    cluster.pulumi("config", "set", "--secret", "--path", "rayform:overrides.software.env.TOKEN", "hunter2")
+    try:
+        assert "list its variable in software.secrets" in cluster.up(fails=True)
+        assert "list its variable in software.secrets" in cluster.rayform(
+            "render", "spec.yaml", "--stack=dev", fails=True
+        )
+    finally:
+        cluster.pulumi("config", "rm", "rayform:overrides")
+    assert not [path for path in cluster.backend.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.faults
+def test_ray_comes_back_on_the_same_nodes_after_it_was_stopped(cluster):
+    before = cluster.nodes()
+    cluster.rayform("ssh", "--", "ray", "stop")
+    eventually(lambda: cluster.status()["healthy"])
+    assert cluster.nodes() == before
 
 
 def test_a_removed_group_goes_and_a_waiting_update_goes_on_when_the_work_ends(cluster, work):

@@ -8,10 +8,11 @@ import psutil
 import pytest
 
 from rayform.core.names import cluster_name
+from rayform.node.agent.shutdown_clock import DEBUGGING_TIME
 from rayform.spec.load import merge
 from tests.rig.aws_cloud import error, tags
 from tests.rig.aws_faults import sessions_refused
-from tests.rig.hosts import LAUNCHER
+from tests.rig.hosts import LAUNCHER, wind_the_agents_clock
 from tests.rig.project import eventually
 
 pytestmark = [pytest.mark.faults, pytest.mark.extended]
@@ -22,8 +23,6 @@ SPEC = {
     "head": {"machine": "m6i.large"},
     "workers": {"main": {"machine": "c5.large", "spot": True, "min": 1, "max": 3}},
     "launch_timeout": "5m",
-    # As docs/troubleshooting.md advises. By default Ray takes five minutes to notice a worker that has vanished.
-    "software": {"env": {"RAY_grpc_client_keepalive_time_ms": "30000"}},
 }
 NAME = cluster_name("faults", "dev", "rayform", "ray")
 
@@ -86,14 +85,21 @@ def refusing_workers(code, message, only=lambda call: True):
     return fault
 
 
-def test_head_set_up_fails_so_its_worker_goes_and_destroy_removes_the_head(aws, fresh):
+def test_head_set_up_fails_so_its_worker_goes_and_the_head_ends_itself_later(aws, fresh):
+    gone = {each.id for each in aws.instances(NAME, ["terminated"])}
     output = change(fresh, head={"setup": "echo no licence; exit 3"}).up(fails=True)
-    assert "group head: the setup command `echo no licence; exit 3` exited with 3: no licence" in output
+    reason = "the setup command `echo no licence; exit 3` exited with 3: no licence"
+    assert f"group head: {reason}" in output
     assert "Still running and billing: 1 x head. " in output
-    assert [tags(each)["ray-node-type"] for each in aws.instances(NAME, ["terminated"])] == ["worker"]
+    assert [tags(each)["ray-node-type"] for each in aws.instances(NAME, ["terminated"]) if each.id not in gone] == [
+        "worker"
+    ]
     assert f"Log: {fresh.home}/.rayform/{NAME}/launch.log" in output
-    fresh.destroy_nodes()
-    assert aws.instances(NAME) == []
+    assert fresh.status()["problems"] == [f"the head's set-up failed: {reason}"]
+    assert "no licence" in fresh.rayform("ssh", "cat ~/.rayform/setup-1.log")
+
+    wind_the_agents_clock(aws.hosts, nodes(aws, "head")[0].id, DEBUGGING_TIME)
+    eventually(lambda: not aws.instances(NAME), 60)
 
 
 def test_a_denied_ssm_session_is_not_taken_for_a_slow_boot(aws, fresh):
@@ -101,6 +107,8 @@ def test_a_denied_ssm_session_is_not_taken_for_a_slow_boot(aws, fresh):
         output = change(fresh).up(fails=True)
     assert "`ray up` failed" in output
     assert "Allow ssm:StartSession" in output
+    # Nobody has set this head up, and yet its boot script will end it.
+    assert "orphan-watch.sh aws" in aws.hosts.run(nodes(aws, "head")[0].id, "ps -e -o args")
 
 
 def test_up_is_killed_in_mid_launch_and_destroy_leaves_no_node(aws, fresh):
@@ -179,6 +187,9 @@ def test_tags_rights_and_ssh_sources_change_under_a_running_job_and_a_rename_is_
     assert "replace" in project.preview()
     assert "actor trainer" in project.up(fails=True)
     assert (aws.inventory(), project.work()) == (inventory, work)
+
+    change(project).up()
+    assert [tags(each).get("team") for each in aws.instances(NAME)] == [None, None]
     project.python_on_head("result = ray.kill(ray.get_actor('trainer'))")
 
 
@@ -190,24 +201,6 @@ def test_with_interrupt_a_live_change_survives_failed_ssh_calls(aws, project):
         output = change(project, when_busy="interrupt", idle_timeout="9m").up(fails=True)
     assert "Allow ssm:StartSession" in output
     assert {each.id for each in aws.instances(NAME)} == before
-
-
-def test_a_spot_worker_vanishes_and_the_job_ends_on_its_replacement(aws, project):
-    (worker,) = nodes(aws, "worker")
-
-    def take_back():
-        eventually(lambda: aws.hosts.run(worker.id, "ls /tmp/running"))
-        aws.client("ec2").terminate_instances(InstanceIds=[worker.id])
-
-    threading.Thread(target=take_back).start()
-    host = project.python_on_head(f"""
-        def task():
-            if socket.gethostname() == "{worker.id}":
-                os.system("touch /tmp/running; sleep 600")
-            return socket.gethostname()
-        result = ray.get(on_group("main", task))
-    """)
-    assert host in {each.id for each in nodes(aws, "worker")}
 
 
 def test_the_head_is_terminated_and_up_brings_the_cluster_back(aws, project):

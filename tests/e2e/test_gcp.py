@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 import pytest
 
 from rayform.core.versions import launcher_ray_version
+from rayform.node.agent.shutdown_clock import ORPHAN_TIME
 from tests.rig import gcp_iam
 from tests.rig.gcp_cloud import DEPLOYER, SHORT_BATCHES, GcpCloud
-from tests.rig.gcp_errors import STOCK_OUT
-from tests.rig.project import Project
+from tests.rig.gcp_errors import STOCK_OUT, ApiError
+from tests.rig.hosts import wind_the_agents_clock
+from tests.rig.project import Project, eventually
 
 pytestmark = pytest.mark.gcp
 
@@ -77,6 +79,41 @@ def test_fallback_scaling_a_change_and_a_second_life_with_the_same_bucket(life, 
     nothing_touched_rays_own_account_or_the_projects_metadata(life)
 
 
+@pytest.mark.faults
+@pytest.mark.extended
+def test_a_spot_notice_a_failed_rename_and_nodes_that_delete_themselves(life):
+    gcp, project = life.gcp, life.project
+
+    def named(kind):
+        return [each["name"] for each in gcp.instances() if each["labels"]["ray-node-type"] == kind]
+
+    def deny_new_subnets(call):
+        if call.action == "compute.subnetworks.insert":
+            raise ApiError(403, "Required 'compute.subnetworks.create' permission", "forbidden")
+
+    life.up(workers={"t4": {"min": 1}}, gcp={"labels": {"team": "ml"}})
+    life.up(workers={"t4": {"min": 1}})
+    assert [each["labels"].get("team") for each in gcp.instances()] == [None, None]
+
+    (first,), (head,) = named("worker"), named("head")
+    gcp.preempted.add(first)
+    (second,) = eventually(lambda: set(named("worker")) - {first}, 60)
+    eventually(lambda: gcp.hosts.run(second, "pgrep -x raylet") and named("worker") == [second])
+
+    gcp.delete(next(each for each in gcp.instances() if each["name"] == head))
+    gcp.hosts.run(second, "pkill -KILL -x raylet")  # It would exit a minute later.
+    wind_the_agents_clock(gcp.hosts, second, ORPHAN_TIME)
+    eventually(lambda: not gcp.instances(), 60)
+
+    project.configure(overrides={"name": "renamed", "launch": False})
+    with gcp.failing(deny_new_subnets):
+        project.up(fails=True)
+        project.up(fails=True)
+    project.preview()
+    project.destroy()
+    assert gcp.inventory() == life.before
+
+
 def both_gpu_workers_have_their_packages_the_storage_and_the_launchers_ray(life):
     facts = life.project.python_on_head("""
         def facts():
@@ -112,9 +149,9 @@ def the_heads_role_covered_its_calls_and_reaches_no_further(life):
         return gcp_iam.allowed(gcp, account, "compute.instances.delete", path)
 
     assert may_delete(head, f"ray-{name}-worker-1-compute")
-    assert not may_delete(head, f"ray-{name}-head-1-compute")
     assert not may_delete(head, "ray-another-worker-1-compute")
-    assert not may_delete(worker, f"ray-{name}-worker-1-compute")
+    assert not may_delete(worker, "ray-another-worker-1-compute")
+    assert not may_delete(worker, f"ray-{name}-head-1-compute")
     assert not gcp_iam.allowed(gcp, head, "iam.serviceAccounts.actAs", f"serviceAccounts/{head}")
 
 

@@ -47,6 +47,12 @@ def test_a_repository_that_is_down_fails_only_the_packages_that_need_it(host, mi
     assert install("rig-tool").endswith("usable\n")
 
 
+def test_a_uv_with_another_checksum_is_not_run(host):
+    output = host(f"env -u UV_ARCHIVE_SHA256 {AS_UBUNTU}/prepare-host.sh head; ls /opt/rayform/uv")
+    assert "RAYFORM-FAILURE head the download of uv" in output
+    assert "No such file" in output
+
+
 def test_a_running_upgrade_ends_between_packages_and_no_other_starts(host):
     daily = "/usr/lib/apt/apt.systemd.daily install"
     host(f"setsid {daily} </dev/null >/dev/null 2>&1 & true")

@@ -2,22 +2,20 @@
 
 import json
 import os
-import pty
 import re
-import select
 import shlex
 import signal
 import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
+import requests
 import yaml
 
 from rayform.spec.load import merge
 from tests.rig.hosts import LAUNCHER
 from tests.rig.paths import DOWNLOADS, REPOSITORY
-from tests.rig.project import eventually
+from tests.rig.project import Terminal, eventually
 
 pytestmark = pytest.mark.slurm
 extended = pytest.mark.extended
@@ -103,6 +101,9 @@ def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path
     actor = "import ray; ray.remote(type('A', (), {})).options(name='a', lifetime='detached').remote()"
     in_job(slurm, first, "python", "-c", actor)
     project.configure(merge(spec, {"software": {"env": {"NEW": "1"}}}))
+    assert "because of: software.env." in project.preview()
+    assert "actor a" in project.up(fails=True)
+    project.configure(merge(spec, {"slurm": {"ssh": "ubuntu@cluster"}}))
     assert "actor a" in project.up(fails=True)
     project.configure(spec)
 
@@ -138,45 +139,47 @@ def test_a_bad_partition_and_an_interrupted_wait_in_the_queue(slurm):
 
 
 @extended
+@pytest.mark.faults
 def test_the_shell_with_monitoring_and_its_port_forward(slurm, tmp_path):
-    slurm.stand_in("grafana", 'echo "$GF_SERVER_HTTP_ADDR $*" >~/grafana; sleep 600')
-    ours, theirs = pty.openpty()
+    slurm.stand_in(
+        "grafana",
+        'echo "$GF_SERVER_HTTP_ADDR $GF_AUTH_ANONYMOUS_ENABLED $GF_SECURITY_ADMIN_PASSWORD $*" >~/grafana; sleep 600',
+    )
+    terminal = Terminal()
+    until, theirs = terminal.until, terminal.device
     spec = saved(slurm, monitoring=None, slurm={"ssh": "cluster"})
     shell = slurm.start("setsid", "--ctty", "--wait", "rayform", "slurm", "shell", spec, stdin=theirs, stdout=theirs)
     os.close(theirs)
-    screen = ""
-
-    def until(pattern):
-        nonlocal screen
-        while not (found := re.search(pattern, screen)):
-            assert select.select([ours], [], [], 90)[0], f"{pattern} did not come:\n{screen}"
-            screen += os.read(ours, 4096).decode(errors="replace")
-        return found
-
     forward = until(r"(ssh -N .*)\r")[1]
     until(r"n1 +10.99.0.11 +alive +2 CPUs +2 GPUs +head\s+n2 +10.99.0.12 +alive")
     until(r"\$ $")
-    os.write(ours, b"echo on-$(hostname)-$(ray list nodes | grep -c ALIVE)\n")
-    assert until(r"on-(n\d-\d)")[1] == "n1-2", screen
+    terminal.type("echo on-$(hostname)-$(ray list nodes | grep -c ALIVE)\n")
+    assert until(r"on-(n\d-\d)")[1] == "n1-2", terminal.screen
 
     tunnel = slurm.project_over_ssh(tmp_path, SPEC).start(*shlex.split(forward))
 
+    token = Path(until(r"The token is in (\S+)\.")[1]).read_text()
+    url = "http://127.0.0.1:9090/api/v1/targets"
+
     def health():
         try:
-            targets = json.load(urllib.request.urlopen("http://127.0.0.1:9090/api/v1/targets"))["data"]["activeTargets"]
+            targets = requests.get(url, auth=("ray", token)).json()["data"]["activeTargets"]
         except OSError:
             return []
         return [target["health"] for target in targets]
 
     eventually(lambda: health() == ["up"] * 4)
+    assert [requests.get(url, auth=login).status_code for login in (None, ("ray", "guess"))] == [401, 401]
+    charts = requests.get("http://127.0.0.1:8265/api/prometheus_health", headers={"Authorization": f"Bearer {token}"})
+    assert charts.json()["result"]
     os.killpg(tunnel.pid, signal.SIGTERM)
-    address, _, _, config = (slurm.home / "grafana").read_text().split()
-    assert address == "127.0.0.1"
+    *settings, _, _, config = (slurm.home / "grafana").read_text().split()
+    assert settings == ["127.0.0.1", "false", token]
     assert "provisioning" in slurm.as_root(f"cat {config.removeprefix('--config=')}", "n1")
     listening = slurm.as_root("ss -Hltnp", "n1").splitlines()
     assert [line.split()[3].split(":")[0] for line in listening if "prometheus" in line] == ["127.0.0.1"]
 
-    os.write(ours, b"exit 7\n")
+    terminal.type("exit 7\n")
     assert shell.wait(60) == 7
 
 

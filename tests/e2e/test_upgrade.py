@@ -1,6 +1,5 @@
 """A cluster that an earlier release made, under the working tree."""
 
-import json
 import re
 import sys
 
@@ -33,8 +32,7 @@ def use(project, venv):
 def test_an_upgrade_replaces_nothing_keeps_the_job_and_destroys_cleanly(aws, aws_project, tmp_path):
     before, project = aws.inventory(), aws_project("dev", SPEC)
 
-    def status():
-        return json.loads(project.rayform("status", "--json"))
+    status = project.status
 
     def is_working():
         seen = status()
@@ -62,8 +60,13 @@ def test_an_upgrade_replaces_nothing_keeps_the_job_and_destroys_cleanly(aws, aws
         project.up()
         assert aws.inventory() == made
         assert is_working()
+        assert head in status()["agents"]
         project.preview("--expect-no-changes")
         assert project.python_on_head("result = ray.get(on_group('late', lambda: os.environ['TEAM']))") == "ml"
+
+        aws.hosts.reboot(head)
+        eventually(lambda: (seen := status())["healthy"] and not seen["work"], 180)
+        assert project.job("long") == "FAILED"
     finally:
         project.destroy()
     assert aws.inventory() == before

@@ -58,5 +58,9 @@ def sessions_refused(code, times=None):
     return lambda call: json_error(code) if call.action == "StartSession" and next(refusals, None) is not None else None
 
 
+def denied(action):
+    return lambda call: error("UnauthorizedOperation", "You are not authorized", 403) if call.action == action else None
+
+
 def slow(action, seconds):
     return lambda call: time.sleep(seconds) if call.action == action else None

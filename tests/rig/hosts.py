@@ -12,6 +12,7 @@ import psutil
 
 from tests.rig.paths import DOWNLOADS, HERE
 
+AGENT = "rayform-agent.service"
 LAUNCHER = "192.0.2.1"
 """The address of the tests' own namespace, where the fake APIs listen."""
 
@@ -186,3 +187,12 @@ def gpu_files(count):
     return (
         {"usr/bin/nvidia-smi": f"#!/bin/sh\n{listing}", "usr/bin/nvidia-container-runtime-hook": hook} if count else {}
     )
+
+
+def wind_the_agents_clock(hosts, name, seconds):
+    """Makes the node's agent believe that it was last in use so much earlier."""
+    script = (
+        "import json, pathlib; file = pathlib.Path('/opt/rayform/shutdown-clock.json');"
+        f" clock = json.loads(file.read_text()); clock['last_used'] -= {seconds}; file.write_text(json.dumps(clock))"
+    )
+    hosts.run(name, f'systemctl stop {AGENT} && python3 -c "{script}" && systemctl start {AGENT}')

@@ -2,7 +2,9 @@
 
 import json
 import os
+import pty
 import re
+import select
 import shutil
 import subprocess
 import sys
@@ -103,13 +105,13 @@ class Project:
         other.pulumi("stack", "select", self.stack)
         return other
 
-    def start(self, *command, **environment):
+    def start(self, *command, terminal=None, **environment):
         return subprocess.Popen(
             list(map(str, [*self.through, *command])),
             cwd=self.folder,
             env=self.environment | environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdin=terminal or subprocess.DEVNULL,
+            stdout=terminal or subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
@@ -189,6 +191,28 @@ class Project:
         options = f"'trainer', lifetime='detached', get_if_exists=True, label_selector={{'rayform/group': '{group}'}}"
         return self.python_on_head(f"result = ray.get(Trainer.options(name={options}).remote().identity.remote())")
 
+    def submit(self, name, command):
+        """Starts a job, and returns once it is running."""
+        self.rayform(
+            "ssh", "--", "ray", "job", "submit", "--no-wait", f"--submission-id={name}", "--", *command.split()
+        )
+        eventually(lambda: self.job(name) != "PENDING")
+
+    def job(self, name):
+        """The state that Ray's Jobs API gives."""
+        client = "from ray.job_submission import JobSubmissionClient as Client"
+        return self.rayform("ssh", "--", "python", "-c", f"{client}; print(Client().get_job_status('{name}'))").split()[
+            -1
+        ]
+
+    def status(self):
+        output, _ = self.start(Path(sys.prefix, "bin/rayform"), "status", "--json").communicate(timeout=200)
+        return json.loads(output)
+
+    def rename_stack(self, name):
+        self.pulumi("stack", "rename", name)
+        self.stack = name
+
     def work(self):
         return self.python_on_head("result = ray.get(ray.get_actor('trainer').identity.remote(), timeout=30)")
 
@@ -199,3 +223,20 @@ def eventually(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition was never met"
         time.sleep(0.25)
     return result
+
+
+class Terminal:
+    """A user's terminal, for a command that is started with `terminal=its.device`."""
+
+    def __init__(self):
+        self._ours, self.device = pty.openpty()
+        self.screen = ""
+
+    def type(self, text):
+        os.write(self._ours, text.encode())
+
+    def until(self, pattern, seconds=90):
+        while not (found := re.search(pattern, self.screen)):
+            assert select.select([self._ours], [], [], seconds)[0], f"{pattern} did not come:\n{self.screen}"
+            self.screen += os.read(self._ours, 4096).decode(errors="replace")
+        return found

@@ -72,7 +72,7 @@ def fingerprint(
     }
     groups = {id_: digester.group(name, contents, ray_version, hidden) for name, id_ in group_ids(spec.groups).items()}
     as_written = {group_id(name): literal.group(name, contents, ray_version, hidden) for name in spec.groups}
-    everything = digest([plain, dict(contents.files)], 8)
+    everything = digest([values, dict(contents.files)], 8)
     return Fingerprint(
         home=home, everything=everything, groups=groups, as_written={} if as_written == groups else as_written
     )

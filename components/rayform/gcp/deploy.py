@@ -121,6 +121,8 @@ class _GcpCluster:
             subnet=self.network.subnet,
             own_images=any(group.vm_image is not None for group in spec.workers.values()),
             shared_images=self._shared_images() if wanted.grant_images else {},
+            # Also for a head whose set-up failed, and for a worker that has lost its head.
+            shutdown=True,
             placement=any(group.placement_group for group in spec.workers.values()),
             read_buckets=cast(Any, spec.buckets.read),
             write_buckets=[*cast(Any, spec.buckets.write), *storage],

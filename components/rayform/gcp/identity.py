@@ -58,6 +58,8 @@ class GrantsArgs:
     shared_images: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
     """Workers' machine images in other projects, as projects/P/global/images/NAME, under keys that do not change."""
     placement: bool = False
+    shutdown: bool = False
+    """Whether nodes may delete themselves. IAM cannot say "itself", so a worker may then delete any worker."""
     read_buckets: Inputs = ()
     write_buckets: Inputs = ()
     head_images: Sequence[str] = ()
@@ -119,22 +121,21 @@ class Grants(Component):
             condition=condition,
             opts=self._grant_options(),
         )
-        # For `shutdown`, a head whose set-up failed, and a worker that has lost its head. IAM cannot say "itself", so
-        # a worker may delete any of the cluster's workers.
-        delete = role("shutdown", ["compute.instances.delete"])
-        for who, member in self._members.items():
-            itself: gcp.projects.IAMMemberConditionArgsDict = {
-                "title": "itself",
-                "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-{who}"),
-            }
-            gcp.projects.IAMMember(
-                self.child_name(f"{who}-shutdown"),
-                member=member,
-                project=args.project,
-                role=delete,
-                condition=itself,
-                opts=self._grant_options(),
-            )
+        if args.shutdown:
+            delete = role("shutdown", ["compute.instances.delete"])
+            for who, member in self._members.items():
+                itself: gcp.projects.IAMMemberConditionArgsDict = {
+                    "title": "itself",
+                    "expression": policies.named(args.project, args.zone, f"{args.cluster_name}-{who}"),
+                }
+                gcp.projects.IAMMember(
+                    self.child_name(f"{who}-shutdown"),
+                    member=member,
+                    project=args.project,
+                    role=delete,
+                    condition=itself,
+                    opts=self._grant_options(),
+                )
         listing = role("listing", policies.on_project(args.own_images, args.placement))
         gcp.projects.IAMMember(
             self.child_name("head-listing"),

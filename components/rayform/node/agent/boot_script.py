@@ -20,7 +20,8 @@ def text(cloud: str) -> str:
 
 def for_ec2(node_config: dict[str, Any]) -> dict[str, Any]:
     """Returns what to lay over the node_config. That is nothing if the user's own script has the place."""
-    return {} if "UserData" in node_config else {"UserData": text("aws")}
+    # Ray copies the launch template into the node_config, and Terraform's provider gives each an empty UserData.
+    return {} if node_config.get("UserData") else {"UserData": text("aws")}
 
 
 def for_compute_engine(node_config: dict[str, Any]) -> dict[str, Any]:
