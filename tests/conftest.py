@@ -12,6 +12,11 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(config, items):
+    if "boot" not in config.option.markexpr:
+        items[:] = [item for item in items if not item.get_closest_marker("boot")]
+
+
 @pytest.fixture(scope="session")
 def rig_available():
     if not os.environ.get("RAYFORM_TEST_SANDBOX"):

@@ -3,8 +3,10 @@
 import pytest
 import yaml
 
+from rayform.node.messages import Outline
 from rayform.project import Project
 from rayform.project.load import checked_spec
+from rayform.render.config import group_limits
 from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
 from rayform.targets import check_offline, target_named
@@ -50,3 +52,7 @@ def problems_of(source=AWS, root=REPOSITORY, **changes):
     with pytest.raises(SpecError) as caught:
         checked(merge(source, changes) if isinstance(source, dict) else source, {}, root)
     return [str(problem) for problem in caught.value.findings]
+
+
+def outline_of(spec, fingerprint):
+    return Outline(groups=group_limits(spec), fingerprint=fingerprint)

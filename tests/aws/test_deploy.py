@@ -37,7 +37,7 @@ def test_secrets_reach_the_commands_as_secrets_and_nowhere_else(cloud):
     assert (outputs["auth_token"], outputs["ssh_private_key"]) == ("THE-TOKEN", "THE-PRIVATE-KEY")
     assert "THE-" not in outputs["ray_cluster_yaml"]
     for command in cloud.all("Command"):
-        assert rpc.is_rpc_secret(command.inputs["environment"])
+        assert rpc.is_rpc_secret(command.inputs["stdin" if command.name == "ray-last-applied" else "environment"])
         assert "THE-" not in json.dumps(command.inputs | {"environment": None})
 
 
@@ -50,6 +50,17 @@ def test_teardown_is_its_own_resource_between_the_network_and_ray_up(cloud):
     needs = {each._name for each in teardown.options.depends_on}
     assert needs == {"ray-gate", "ray-key", "ray-network", "ray-identity", "ray-nodes-head", "ray-nodes-cpu"}
     assert teardown.options.delete_before_replace
+
+
+@pytest.mark.faults
+def test_what_is_named_after_the_cluster_outlasts_its_nodes(cloud):
+    deploy(cloud, workers={"cpu": {"placement_group": True}})
+    named = [
+        each
+        for kind in ("KeyPair", "Role", "RolePolicy", "InstanceProfile", "PlacementGroup")
+        for each in cloud.all(kind)
+    ]
+    assert [each.options.delete_before_replace for each in named] == [False] * 8
 
 
 def test_launch_false_keeps_the_teardown_only(cloud):

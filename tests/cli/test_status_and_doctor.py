@@ -1,13 +1,15 @@
-from rayform.aws.doctor import quotas_used
+import pytest
+
+from rayform.aws.quotas import quotas_used
 from rayform.client.vm_head import health_of
 from rayform.core.changes import Effect, classify
-from rayform.core.doctor import needs_at_most
+from rayform.core.quotas import needs_at_least, needs_at_most
 from rayform.gcp.doctor import of_quotas
-from rayform.node.messages import ClusterStatus, Fingerprint
+from rayform.node.messages import ClusterStatus
 from rayform.spec.load import merge
 from tests.launch.fakes import FakeFleet, request_of
 from tests.rig.paths import REPOSITORY
-from tests.specs import GCP, config_of, spec_of
+from tests.specs import GCP, spec_of
 
 DEV = REPOSITORY / "ray_configs/dev.yaml"
 
@@ -27,10 +29,36 @@ def test_health_says_what_is_wrong_and_why_a_group_does_not_grow():
     assert "autoscaler is not running" in health("head", "cpu", autoscaler_running=False).problems[0]
 
 
+@pytest.mark.faults
+@pytest.mark.parametrize(
+    ("facts", "problem"),
+    [
+        ({"disk_free_mb": 3}, "the head's disk is full"),
+        ({"dashboard_running": False}, "no job can be submitted"),
+        ({"ray_running": False, "failure": "no port"}, "Ray is not running on the head; no port"),
+        ({"heartbeats": {"head": {"time": 900}}}, "the head's agent is not running"),
+        ({"heartbeats": {"head": {"time": 999, "autoscaler_silent_for": 99}}}, "has done nothing for 99 s"),
+        ({"heartbeats": {"head": {"time": 999, "unsure_because": "why"}}}, "cannot tell whether the cluster is busy"),
+        ({"heartbeats": {"head": {"time": 999}, "a": {"time": 880}}}, "the agent of i has been silent for 2m"),
+        ({"heartbeats": {"head": {"time": 999}, "a": {"time": 999, "disk_free_mb": 0}}}, "the disk of i is full"),
+    ],
+)
+def test_health_knows_of_disks_and_agents(facts, problem):
+    (found,) = health("head", "cpu", time=1000, **facts).problems
+    assert problem in found
+
+
 def test_aws_quotas_count_each_group_once_on_its_largest_machine():
     gpu = {"machine": ["g4dn.xlarge", "g5.2xlarge"], "spot": {"fallback": True}, "max": 3}
     needs = needs_at_most(spec_of(DEV, workers={"gpu": gpu}), quotas_used)
     assert needs == {"L-1216C47A": 2 + 2 * 2, "L-3819A6DF": 24, "L-DB2E81BA": 24}
+
+
+def test_what_is_surely_needed_counts_each_group_at_its_min_on_its_smallest_machine():
+    gpu = {"machine": ["g5.2xlarge", "g4dn.xlarge"], "min": 2, "max": 3}
+    either = gpu | {"spot": {"fallback": True}}
+    needs = needs_at_least(spec_of(DEV, workers={"cpu": None, "gpu": gpu, "either": either}), quotas_used)
+    assert needs == {"L-1216C47A": 2, "L-DB2E81BA": 8}
 
 
 def gcp_verdicts(limits, **changes):
@@ -56,7 +84,5 @@ def test_gcp_quotas_that_a_new_project_meets_first():
 
 
 def test_turning_monitoring_on_rebuilds_the_head():
-    old, new = (
-        Fingerprint(**config_of(DEV, monitoring=on)["metadata"]["rayform"]["fingerprint"]) for on in (False, True)
-    )
-    assert classify(old, new).effect == Effect.REBUILD
+    old, new = (request_of(DEV, monitoring=on).outline for on in (False, True))
+    assert classify(old.fingerprint, new).effect == Effect.REBUILD

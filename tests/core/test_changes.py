@@ -1,20 +1,28 @@
 import pytest
 
+from rayform.core.causes import causes, settings_of
 from rayform.core.changes import Effect, classify
 from rayform.core.fingerprint import fingerprint, non_default_values
 from rayform.core.names import group_id
 from rayform.core.plan import Contents
+from rayform.core.versions import launcher_ray_version
 from rayform.node.messages import Fingerprint
 from rayform.spec.cluster import MAX_GROUPS
 from rayform.spec.load import merge
-from tests.specs import AWS, LOCAL, config_of, spec_of
+from tests.specs import AWS, LOCAL, SLURM, config_of, outline_of, spec_of
 
 TWO = merge(AWS, {"workers": {"gpu": {"machine": "g5.xlarge", "max": 1}}})
 
 
 def digests(source=TWO, contents=None, ray="2.61.0", secrets=None, **changes):
     spec = spec_of(source, **changes)
-    return fingerprint(spec, non_default_values(spec), contents or Contents(), ray, secrets or {})
+    return outline_of(spec, fingerprint(spec, non_default_values(spec), contents or Contents(), ray, secrets or {}))
+
+
+def change_between(old, new):
+    """Through the head's tags."""
+    change = classify(Fingerprint.from_tags(old.fingerprint.to_tags()), new)
+    return change.effect, sorted(change.stale) + ["removed"] * change.removed
 
 
 @pytest.mark.parametrize(
@@ -27,7 +35,7 @@ def digests(source=TWO, contents=None, ray="2.61.0", secrets=None, **changes):
         ({"contents": Contents(files={"~/src": "edited"})}, Effect.LIVE, []),
         ({"workers": {"new": {"machine": "c5.large", "max": 1}}}, Effect.LIVE, []),
         ({"workers": {"cpu": {"machine": "c5.large"}}}, Effect.GROUPS, ["cpu"]),
-        ({"workers": {"cpu": {"disk_gb": 200}, "gpu": None}}, Effect.GROUPS, ["cpu", "gpu"]),
+        ({"workers": {"cpu": {"disk_gb": 200}, "gpu": None}}, Effect.GROUPS, ["cpu", "removed"]),
         ({"workers": {"gpu": {"pip": "torch"}}}, Effect.GROUPS, ["gpu"]),
         ({"aws": {"identity": {"worker_profile": "mine"}}}, Effect.GROUPS, ["cpu", "gpu"]),
         ({"head": {"machine": "c5.large"}}, Effect.REBUILD, []),
@@ -44,12 +52,70 @@ def digests(source=TWO, contents=None, ray="2.61.0", secrets=None, **changes):
     ],
 )
 def test_the_table(changes, effect, groups):
-    change = classify(digests(), digests(**changes))
-    assert (change.effect, change.stale) == (effect, set(map(group_id, groups)))
+    assert change_between(digests(), digests(**changes)) == (effect, groups)
+
+
+def twins(**machines):
+    """Two groups whose names give one id."""
+    names = {"first": "train_0", "second": "train-3"}
+    return digests(workers={names[which]: {"machine": machine, "max": 1} for which, machine in machines.items()})
+
+
+@pytest.mark.faults
+def test_groups_whose_ids_collide_are_told_apart():
+    assert group_id("train_0") == group_id("train-3")
+    both, alone = twins(first="c5.large", second="m5.large"), twins(first="c5.large")
+    assert change_between(both, twins(first="r5.large", second="m5.large")) == (Effect.GROUPS, ["train_0"])
+    assert change_between(both, twins(first="c5.large", second="r5.large")) == (Effect.GROUPS, ["train-3"])
+    assert change_between(both, twins(first="m5.large", second="c5.large")) == (Effect.GROUPS, ["train-3", "train_0"])
+    assert change_between(both, alone) == (Effect.GROUPS, ["removed"])
+    assert "train_0" not in change_between(alone, both)[1]
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize(
+    ("before", "written"),
+    [({}, "3.11"), ({"image": f"rayproject/ray:{launcher_ray_version()}-py312"}, "3.12"), ({"pip": "six"}, "3.11")],
+)
+def test_writing_out_the_python_that_nodes_have_anyway_replaces_none(before, written):
+    without, with_it = digests(software=before), digests(software=before | {"python": written})
+    assert change_between(without, with_it) == change_between(with_it, without) == (Effect.LIVE, [])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "stored"),
+    [
+        (digests(AWS, software={"python": "3.11"}), "db5ef926d8c8c4fc71981b22"),
+        (twins(first="c5.large", second="m5.large"), "db5ef19fa717c4fc7ee8cd1324ca61e4489777c1fdcc8dda"),
+    ],
+)
+def test_a_head_that_format_1_tagged_is_up_to_date(wanted, stored):
+    tags = wanted.fingerprint.to_tags()
+    running = Fingerprint.from_tags(tags | {"rayform-groups-0": stored})
+    assert classify(running, wanted).effect is Effect.LIVE
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize(
+    ("source", "changes", "named"),
+    [
+        (TWO, {"idle_timeout": "1h", "software": {"python": "3.11"}}, []),
+        (TWO, {"workers": {"cpu": {"disk_gb": 200, "max": 9}, "gpu": None}}, ["workers.cpu.disk_gb", "workers.gpu"]),
+        (TWO, {"workers": {"new": {"machine": "c5.large", "max": 1}}, "software": {"apt": "git"}}, ["software.apt"]),
+        (TWO, {"aws": {"network": {"private": True}, "tags": {"a": "b"}}}, ["aws.network.private"]),
+        (SLURM, {"monitoring": True, "slurm": {"nodes": 3}}, ["slurm.nodes"]),
+    ],
+)
+def test_the_keys_that_replace_nodes_are_named(source, changes, named):
+    old, new = (
+        settings_of(spec, non_default_values(spec), Contents(), "2.61.0", {})
+        for spec in (spec_of(source), spec_of(source, **changes))
+    )
+    assert causes(old, new) == named
 
 
 def test_the_most_groups_fit_in_the_heads_tags_and_come_back():
-    many = digests(LOCAL, workers={"cpu": None} | {f"g{n}": {"max": 1} for n in range(MAX_GROUPS)})
+    many = digests(LOCAL, workers={"cpu": None} | {f"g{n}": {"max": 1} for n in range(MAX_GROUPS)}).fingerprint
     tags = many.to_tags()
     assert len(tags) <= 32
     assert max(map(len, tags.values())) <= 63

@@ -52,7 +52,7 @@ def head(nodes):
 
 @pytest.fixture
 def worker(project, nodes):
-    name = project.python_on_head("result = ray.get(on_group('main', socket.gethostname))")
+    name = project.python_on_head("result = ray.get(on_group('main', lambda: socket.gethostname()))")
     return next(each for each in nodes("worker") if each.id == name)
 
 
@@ -84,7 +84,7 @@ def test_after_a_reboot_ray_runs_on_the_same_machines_and_its_job_has_failed(aws
     eventually(lambda: project.status()["agents"].keys() == {head, worker.id}, 180)
     assert (project.status()["problems"], project.job("cut-short")) == ([], "FAILED")
     assert project.rayform("ssh", "cat ~/notes /scratch/notes").split()[-2:] == ["kept", "kept"]
-    assert project.python_on_head("result = ray.get(on_group('main', socket.gethostname))") == worker.id
+    assert project.python_on_head("result = ray.get(on_group('main', lambda: socket.gethostname()))") == worker.id
 
 
 def test_a_killed_agent_comes_back_and_then_a_killed_ray(aws, project, head):

@@ -36,10 +36,13 @@ class FakeFleet(Fleet):
     def tag(self, nodes, tags):
         raise NotImplementedError
 
+    def untag(self, nodes, keys):
+        raise NotImplementedError
+
     def command(self, node, script, terminal=False):
         raise NotImplementedError
 
-    def run(self, node, command, timeout):
+    def run(self, node, command, timeout, given=""):
         if self.status is None:
             return subprocess.CompletedProcess(command, 255, "", "connection refused")
         return subprocess.CompletedProcess(command, 0, json.dumps(self.status), "")

@@ -3,7 +3,6 @@ import pytest
 from rayform.aws.known_errors import KNOWN_ERRORS
 from rayform.core.changes import Change, Effect
 from rayform.core.errors import LaunchError
-from rayform.core.names import group_id
 from rayform.launch.busy_check import protect_work, wait_or_refuse, work_at_risk
 from rayform.launch.readiness import reason_to_give_up
 from rayform.node.messages import ClusterStatus
@@ -18,7 +17,7 @@ def status(idle=False, **more):
 
 
 def replacing(group):
-    return Change(Effect.GROUPS, frozenset([group_id(group)]))
+    return Change(Effect.GROUPS, frozenset([group]))
 
 
 def test_only_work_on_the_nodes_that_go_is_at_risk():
@@ -30,6 +29,13 @@ def test_only_work_on_the_nodes_that_go_is_at_risk():
     assert work_at_risk(status(work=work), replacing("cpu"), REQUEST.outline) == []
     assert work_at_risk(status(idle=True, work=work[:1]), replacing("gpu"), REQUEST.outline) == []
     assert work_at_risk(status(idle=True, work=work[:1]), Change(Effect.REBUILD), REQUEST.outline) == ["job train"]
+
+
+@pytest.mark.faults
+def test_work_on_a_draining_node_is_at_risk_too():
+    seen = status(work=[{"kind": "job", "name": "train"}])
+    seen.draining = [seen.nodes.pop()]
+    assert work_at_risk(seen, replacing("gpu"), REQUEST.outline) == ["job train"]
 
 
 def test_a_head_that_cannot_be_asked_is_taken_for_busy_unless_the_change_is_live():

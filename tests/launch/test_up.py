@@ -8,7 +8,7 @@ import pytest
 
 from rayform.core.errors import LaunchError
 from rayform.launch import up as up_module
-from rayform.launch.drift import LAUNCH_TAG
+from rayform.launch.head_tags import LAUNCH_TAG
 from rayform.launch.ray_adapter.up_hooks import protect_head
 from rayform.node.messages import PROTOCOL, Fingerprint
 from rayform.spec.load import merge
@@ -52,7 +52,7 @@ class Cluster(FakeFleet):
         self.add("cpu")
         self.fault()
         self.tag([self.head()], {"ray-runtime-config": "done"})
-        self.outline = self.request.outline
+        self.outline, self.config = self.request.outline, self.request.config
 
     def prepare_update(self, head):
         pass
@@ -60,11 +60,17 @@ class Cluster(FakeFleet):
     def update_head(self, head):
         self.steps.append("send")
         self.fault()
-        self.outline = self.request.outline
+        self.outline, self.config = self.request.outline, self.request.config
 
-    def run(self, node, command, timeout):
+    def restart_head(self, head):
+        self.steps.append("restart")
+        self.answer = {}
+
+    def run(self, node, command, timeout, given=""):
         if not self.reachable:
             return subprocess.CompletedProcess(command, 255, "", "connection refused")
+        if "cat ~/ray_bootstrap" in command:
+            return subprocess.CompletedProcess(command, 0, json.dumps(self.config), "")
         if "status.py" not in command:
             self.steps.append(command.split("/")[-1])
             return subprocess.CompletedProcess(command, 0, "", "")
@@ -139,6 +145,21 @@ def test_a_failed_update_gives_the_autoscaler_its_old_config_and_removes_no_node
     with pytest.raises(LaunchError, match="`ray up` failed"):
         cluster.up(workers={"gpu": None})
     assert (cluster.steps[-1], cluster.terminated, cluster.head().tags) == ("autoscaler.py undo", [], before)
+
+
+@pytest.mark.faults
+def test_a_job_that_starts_while_the_config_is_being_sent_stops_the_update(cluster):
+    cluster.fault = lambda: cluster.work.append({"kind": "actor", "name": "late", "node": "gpu-3"})
+    with pytest.raises(LaunchError, match="actor late"):
+        cluster.up(workers={"gpu": {"env": {"A": "b"}}})
+    assert (cluster.steps[-1], cluster.terminated) == ("autoscaler.py undo", [])
+
+
+@pytest.mark.faults
+def test_a_dead_ray_is_started_again_on_the_same_head(cluster):
+    cluster.answer = {"ray_running": False}
+    cluster.up()
+    assert ("restart" in cluster.steps, cluster.terminated) == (True, [])
 
 
 def test_an_update_fails_if_the_head_is_another_machine_afterwards(cluster):

@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
-from rayform.node.agent.group_policy import GroupPolicy
+
+from rayform.node.supervisor.group_policy import GroupPolicy
 
 TYPES = ["best", "next", "last"]
 

@@ -6,7 +6,7 @@ import time
 from ray.autoscaler._private import updater
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
 from ray.autoscaler.v2.instance_manager.instance_manager import InstanceManager
-from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError
+from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError, NodeProviderAdapter
 from ray.autoscaler.v2.instance_manager.storage import InMemoryStorage
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
 from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEvent
@@ -14,7 +14,7 @@ from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEven
 from rayform.node import paths
 from rayform.node.ray_adapter import monitor
 from rayform.node.ray_adapter.autoscaler_log import SetupFailure, SetupFailures
-from rayform.node.ray_adapter.state import RayState, Refusal
+from rayform.node.ray_adapter.state import _JOB_KEY, _JOB_NAMESPACE, RayState, Refusal
 
 
 def test_a_failed_set_up_is_read_once_with_the_nodes_own_reason(tmp_path, monkeypatch):
@@ -31,13 +31,14 @@ def test_a_failed_set_up_is_read_once_with_the_nodes_own_reason(tmp_path, monkey
 
 def test_rays_report_gives_the_living_nodes_and_the_refused_launches():
     reply = GetClusterStatusReply()
-    for status in (NodeStatus.IDLE, NodeStatus.DEAD):
+    for status in (NodeStatus.IDLE, NodeStatus.DEAD, NodeStatus.DRAINING):
         reply.cluster_resource_state.node_states.add(node_id=b"\x01", ray_node_type_name="cpu", status=status)
     reply.autoscaling_state.failed_instance_requests.add(
         ray_node_type_name="gpu", reason="launch failed with no quota", failed_ts=7
     )
     state = RayState.from_reply(reply)
     assert [(node.id, node.node_type, node.idle) for node in state.nodes] == [("01", "cpu", True)]
+    assert len(state.draining) == 1
     assert state.refusals == {Refusal("gpu", "no quota", 7)}
 
 
@@ -60,6 +61,23 @@ def test_a_restarted_autoscaler_numbers_its_reports_above_the_last_ones(monkeypa
     started = int(time.time())
     monitor._number_reports_from_the_clock()
     assert InMemoryStorage().update("table", "key", "value").version > started
+
+
+def test_the_autoscaler_never_terminates_its_own_head(monkeypatch):
+    asked = []
+    assert list(inspect.signature(NodeProviderAdapter.terminate).parameters) == ["self", "ids", "request_id"]
+    monkeypatch.setattr(NodeProviderAdapter, "terminate", lambda adapter, ids, request_id: asked.append(ids))
+    monitor._spare_the_head("i-head")
+    for ids in (["i-head"], ["i-head", "i-worker"]):
+        NodeProviderAdapter.terminate(None, ids=ids, request_id="1")
+    assert asked == [["i-worker"]]
+
+
+def test_where_ray_keeps_the_records_of_jobs():
+    from ray._private.ray_constants import KV_NAMESPACE_JOB
+    from ray.dashboard.modules.job.common import JobInfoStorageClient
+
+    assert (JobInfoStorageClient.JOB_DATA_KEY_PREFIX.encode(), KV_NAMESPACE_JOB) == (_JOB_KEY, _JOB_NAMESPACE)
 
 
 def test_the_wait_that_the_launcher_shortens():

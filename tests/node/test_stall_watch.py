@@ -1,4 +1,4 @@
-from rayform.node.agent.stall_watch import STALLED_AFTER, StallWatch
+from rayform.node.supervisor.stall_watch import STALLED_AFTER, StallWatch
 
 
 def test_an_autoscaler_that_stops_reporting_is_restarted_once_in_each_period():

@@ -1,17 +1,19 @@
 """The head's supervisor, with a Ray that reports what each test says."""
 
 import json
+import resource
+import signal
 from types import SimpleNamespace
 
 import pytest
-from rayform.node.agent.stall_watch import STALLED_AFTER
-from rayform.node.agent.steering import read_troubles
-from rayform.node.agent.supervisor import Supervisor
 
 from rayform.node import paths
-from rayform.node.agent import autoscaler, shutdown
-from rayform.node.messages import RayNode
+from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
+from rayform.node.supervisor import autoscaler, end_cluster
+from rayform.node.supervisor.head import Supervisor
+from rayform.node.supervisor.stall_watch import STALLED_AFTER
+from rayform.node.supervisor.steering import read_troubles
 from tests.specs import config_of
 
 STARTED = 1000
@@ -21,10 +23,20 @@ WORKERS = {"cpu": {"machine": ["c5.large", "c5a.large"], "min": 2, "max": 4}}
 class Head:
     def __init__(self):
         self.reported, self.told, self.autoscaler_calls = {}, [], []
+        self.jobs = {}
         self.supervisor = Supervisor(self, STARTED)
         self.first, self.second = self.config()["metadata"]["rayform"]["groups"]["cpu"]["node_types"]
 
-    def state(self):
+    def job_ids(self):
+        return set(self.jobs)
+
+    def job_records(self, ids):
+        return {each: self.jobs[each] for each in ids}
+
+    def add_job_record(self, id_, record):
+        self.jobs[id_] = record
+
+    def state(self, timeout):
         return RayState(**{"nodes": [], "starting": []} | self.reported)
 
     def tell_drivers(self, message):
@@ -92,6 +104,42 @@ def test_nothing_is_started_or_steered_while_an_update_holds_the_autoscaler(head
     assert head.autoscaler_calls == ["stop"]
 
 
+@pytest.mark.faults
+def test_a_busy_node_that_drains_is_replaced_at_once_and_only_once(head):
+    nodes = [RayNode(id=name, instance=name, node_type=head.first, ip="", idle=name == "c") for name in "abc"]
+    replacement = [StartingNode(id="d", node_type=head.first)]
+    assert head.step(nodes=nodes)[0] == (2, 4)
+    assert head.step(nodes=nodes[1:], draining=nodes[:1])[0] == (3, 4)
+    assert head.step(nodes=nodes[1:], draining=nodes[:1], starting=replacement)[0] == (3, 4)
+    assert head.step(nodes=nodes)[0] == (2, 4)
+    assert head.step(nodes=nodes[:2], draining=nodes[2:])[0] == (2, 4)
+
+
+@pytest.mark.faults
+def test_only_a_new_ray_gets_the_old_ones_jobs_and_those_that_were_running_have_failed(head, monkeypatch, tmp_path):
+    head.jobs = {"done": {"status": "SUCCEEDED"}, "running": {"status": "RUNNING"}}
+    head.step()
+    assert Head().jobs == {}
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    assert {name: job["status"] for name, job in Head().jobs.items()} == {"done": "SUCCEEDED", "running": "FAILED"}
+
+
+@pytest.mark.faults
+def test_updates_that_fail_for_want_of_space_leave_the_config_whole(head):
+    before, limits = head.config(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        for _ in range(2):
+            with pytest.raises(OSError, match="too large"):
+                autoscaler.hold()
+        autoscaler.undo()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert head.config() == before
+
+
 def test_shutdown_stops_the_autoscaler_and_removes_the_head_last(head, monkeypatch):
     nodes, removed = {"h": "head", "a": "worker", "b": "worker"}, []
     provider = SimpleNamespace(
@@ -100,9 +148,7 @@ def test_shutdown_stops_the_autoscaler_and_removes_the_head_last(head, monkeypat
         ],
         terminate_nodes=removed.extend,
     )
-    monkeypatch.setattr(shutdown.providers, "for_config", lambda config: provider)
-    monkeypatch.setattr(shutdown.time, "sleep", lambda seconds: None)
-    clock = shutdown.ShutdownClock(started=STARTED, last_busy=STARTED)
-    assert not shutdown.shut_down_if_due(clock, STARTED + 3599)
-    assert shutdown.shut_down_if_due(clock, STARTED + 3600)
+    monkeypatch.setattr(end_cluster.providers, "for_config", lambda config: provider)
+    monkeypatch.setattr(end_cluster.time, "sleep", lambda seconds: None)
+    end_cluster.main()
     assert (head.autoscaler_calls, removed) == (["stop"], ["a", "b", "h"])

@@ -1,5 +1,6 @@
 import os
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -58,7 +59,8 @@ def test_the_digest_follows_contents_and_not_the_clone(tmp_path):
     assert digest("four", "a", 0o755) != digest("one", "a", 0o644)
 
 
-def test_a_node_drops_what_is_no_longer_sent_and_keeps_its_own_files(tmp_path, home):
+@pytest.fixture
+def sync(tmp_path, home):
     def sync():
         file_set = FileSet(tmp_path, "src", (), True)
         file_set.pack(tmp_path / "a.tar")
@@ -66,6 +68,30 @@ def test_a_node_drops_what_is_no_longer_sent_and_keeps_its_own_files(tmp_path, h
         place_files.place(index, lambda name: (tmp_path / name).open("rb"))
         return sorted(path.name for path in (home / "src").iterdir())
 
+    (home / ".rayform").mkdir()
+    return sync
+
+
+@pytest.mark.faults
+def test_a_job_keeps_its_working_folder_when_the_only_file_there_is_renamed(tmp_path, home, sync, monkeypatch):
+    write(tmp_path, {"src/deep/a": ""})
+    sync()
+    monkeypatch.chdir(home / "src/deep")
+    (tmp_path / "src/deep/a").rename(tmp_path / "src/deep/b")
+    sync()
+    assert [path.name for path in Path().iterdir()] == ["b"]
+
+
+def test_a_file_becomes_a_folder_and_a_folder_a_file(tmp_path, home, sync):
+    write(tmp_path, {"src/a": "file", "src/b/deep/c": ""})
+    sync()
+    for old, new in ("ax", "ba", "xb"):
+        (tmp_path / "src" / old).rename(tmp_path / "src" / new)
+    sync()
+    assert ((home / "src/a/deep/c").exists(), (home / "src/b").read_text()) == (True, "file")
+
+
+def test_a_node_drops_what_is_no_longer_sent_and_keeps_its_own_files(tmp_path, home, sync):
     write(home, {".rayform/group": "", "src/checkpoint": ""})
     write(tmp_path, {"src/old/a": ""})
     (tmp_path / "src/link").symlink_to("nowhere")

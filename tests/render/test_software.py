@@ -44,11 +44,11 @@ def test_settings_for_all_nodes_and_for_a_group_add_up():
 def test_the_head_resolves_each_groups_packages_for_its_architecture():
     config = config_of(workers={"arm": {"machine": "c7g.large", "max": 1, "pip": "numpy"}})
     resolved = {
-        shlex.split(each.replace("\\\n", ""))[2]: each for each in config["head_setup_commands"] if "resolve.sh" in each
+        shlex.split(each.replace("\\\n", ""))[3]: each for each in config["head_setup_commands"] if "resolve.sh" in each
     }
     (install,) = [each for each in config["available_node_types"]["arm"]["worker_setup_commands"] if "install" in each]
     assert len(resolved) == 2
-    assert {"aarch64", "numpy"} < set(resolved[install.split()[-1]].split())
+    assert {"aarch64", "numpy", "RAYFORM_BLAME=arm"} < set(resolved[install.split()[-1]].split())
 
 
 def test_container_options():

@@ -7,13 +7,12 @@ import pytest
 
 from rayform.core.changes import Effect, classify
 from rayform.core.fingerprint import fingerprint, non_default_values
-from rayform.core.names import group_id
 from rayform.core.plan import Contents
 from rayform.spec import ClusterSpec
 from rayform.spec.declarations import ALL, OnChange, declaration
 from rayform.spec.load import merge, models_in
 from rayform.spec.values import Model
-from tests.specs import AWS, GCP, LOCAL, spec_of
+from tests.specs import AWS, GCP, LOCAL, outline_of, spec_of
 
 
 def keys(model, path=()):
@@ -61,8 +60,8 @@ def test_changing_a_key_does_what_it_declares(source):
         patch = "new"
         for key in reversed(path):
             patch = {key: patch}
-        change = classify(old, fingerprint(spec, merge(values, patch), contents, "2.61.0", {}))
+        change = classify(old, outline_of(spec, fingerprint(spec, merge(values, patch), contents, "2.61.0", {})))
         if path[0] == "workers" and effect_of(chain) is OnChange.NODES:
-            assert (change.effect, change.stale) == (Effect.GROUPS, {group_id("cpu")}), path
+            assert (change.effect, change.stale) == (Effect.GROUPS, {"cpu"}), path
         else:
             assert change.effect is expected.get(effect_of(chain), Effect.REBUILD), path

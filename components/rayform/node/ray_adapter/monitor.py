@@ -1,5 +1,6 @@
-"""Runs Ray's autoscaler program, which Ray calls the monitor, with our node providers and two corrections."""
+"""Runs Ray's autoscaler program, which Ray calls the monitor, with our node providers and three corrections."""
 
+import os
 import runpy
 import sys
 import time
@@ -30,6 +31,7 @@ def arguments() -> list[str]:
 def run(command_line: list[str]) -> None:
     _number_reports_from_the_clock()
     _report_the_clouds_reason()
+    _spare_the_head(os.environ["RAY_CLOUD_INSTANCE_ID"])
     providers.install()
     sys.argv = command_line
     runpy.run_path(command_line[0], run_name="__main__")
@@ -68,3 +70,16 @@ def _report_the_clouds_reason() -> None:
         return updated
 
     InstanceManager._update_instance = staticmethod(with_details)
+
+
+def _spare_the_head(head: str) -> None:
+    """Ray terminates any machine whose raylet has died, and that includes the head with its disk."""
+    from ray.autoscaler.v2.instance_manager.node_provider import NodeProviderAdapter
+
+    terminate = NodeProviderAdapter.terminate
+
+    def all_but_the_head(adapter: Any, ids: list[str], request_id: str) -> None:
+        if workers := [each for each in ids if each != head]:
+            terminate(adapter, workers, request_id)
+
+    NodeProviderAdapter.terminate = all_but_the_head
