@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import cluster, gcp, offline, slurm, sweep
+from benchmarks import cluster, gcp, offline, recovery, slurm, sweep
 from benchmarks.measuring import Bench, Figures
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "groups": offline.many_groups,
     "demo": offline.demo,
     "cluster": cluster.compare,
+    "recovery": recovery.stalls,
     "slurm": slurm.compare,
     "sweep": sweep.growth,
     "gcp": gcp.growth,

@@ -14,7 +14,6 @@ from benchmarks.measuring import Bench, Figures, output_of
 from rayform.core.versions import launcher_ray_version
 from tests.rig.aws_cloud import tags
 from tests.rig.hosts import LAUNCHER
-from tests.rig.mirror import Mirror
 from tests.rig.paths import DOWNLOADS
 from tests.rig.project import Project, eventually
 
@@ -32,14 +31,7 @@ SPEC = {
 
 
 def compare(bench: Bench) -> Figures:
-    bench.aws.publish_images("us-west-2")
-    mirror = Mirror(bench.folder("mirror"))
-    bench.hosts.environment |= mirror.environment | {
-        "PIP_INDEX_URL": f"{mirror.url}/simple",
-        "PIP_TRUSTED_HOST": LAUNCHER,
-    }
-    # moto's first answer takes it seconds, which would count against whoever asks first.
-    bench.aws.client("ec2").describe_instance_types()
+    bench.serve_downloads()
     folder = bench.folder("stack")
     project = Project(folder, folder / "state", "dev", bench.aws.environment).init(SPEC)
     _time_pulumi(bench, project)

@@ -15,7 +15,8 @@ from typing import Any
 import psutil
 
 from tests.rig.aws_cloud import AwsCloud
-from tests.rig.hosts import Hosts
+from tests.rig.hosts import LAUNCHER, Hosts
+from tests.rig.mirror import Mirror
 
 Figures = dict[str, float]
 
@@ -40,6 +41,17 @@ class Bench:
     @cached_property
     def aws(self) -> Any:
         return AwsCloud(self.hosts, self.boot_delay)
+
+    def serve_downloads(self) -> None:
+        """Gives the hosts their machine image and their packages, once for all parts."""
+        if (self.root / "mirror").exists():
+            return
+        self.aws.publish_images("us-west-2")
+        mirror = Mirror(self.folder("mirror"))
+        for_pip = {"PIP_INDEX_URL": f"{mirror.url}/simple", "PIP_TRUSTED_HOST": LAUNCHER}
+        self.hosts.environment |= mirror.environment | for_pip
+        # moto's first answer takes it seconds, which would count against whoever asks first.
+        self.aws.client("ec2").describe_instance_types()
 
     def record(self, key: str, value: float) -> None:
         self.samples.setdefault(key, []).append(round(value, 3))
