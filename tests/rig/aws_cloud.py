@@ -214,6 +214,10 @@ class AwsCloud:
                 return error("InvalidLaunchTemplateId.NotFound", "The launch template does not exist.")
             if call.action == "RunInstances":
                 self._note_launch(parameters, answer)
+            if call.action in ("CreateTags", "DeleteTags"):
+                # moto goes on listing a template's first tags.
+                for template in (each for backend in self._regions() for each in backend.launch_templates.values()):
+                    template.tags = template.get_tags()
             if call.action == "ModifyVpcEndpoint":
                 self._route_to_endpoint(parameters)
             if call.action == "TerminateInstances":

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import psutil
 
@@ -54,6 +55,17 @@ def _alive(process: psutil.Process) -> bool:
         return False
 
 
+def stop_ray(node: Path) -> None:
+    """A node's `ray stop`, which its agent outlives.
+
+    The head's also stops the workers' Ray, as `ray start` refuses an address that a running process still names.
+    """
+
+    def is_ours(folder: str) -> bool:
+        return Path(folder).parent == node.parent if node.name.startswith("head-") else Path(folder) == node
+
+    kill(is_ours, lambda process: not is_of_the_agent(process))
+
+
 if __name__ == "__main__":
-    # This is the node's `ray stop`, which its agent outlives.
-    kill(sys.argv[1].__eq__, lambda process: not is_of_the_agent(process))
+    stop_ray(Path(sys.argv[1]))

@@ -15,8 +15,9 @@ from .. import atomic, paths
 _SAVED_ENVIRONMENT = "autoscaler.json"
 _STARTING = "starting"
 """before-start.sh touches it."""
+_LOG = "restart.log"
 _LONGEST_START = 90
-"""Seconds. It is also the pause after a start that failed."""
+_PAUSE_AFTER_FAILING = 15
 
 
 def note_start() -> None:
@@ -42,7 +43,7 @@ def restart_ray() -> None:
     print("Starting Ray again.", file=sys.stderr, flush=True)
     paths.state(_STARTING).touch()
     commands = json.loads(paths.ray_config().read_text())["head_start_ray_commands"]
-    log = paths.state("restart.log")
+    log = paths.state(_LOG)
     # Into a file, not a pipe, which Ray's daemons would hold open.
     with log.open("wb") as output:
         failed = subprocess.call(
@@ -54,5 +55,9 @@ def restart_ray() -> None:
             start_new_session=True,
         )
     if failed:
-        ending = " ".join(log.read_text(errors="replace")[-500:].split())
-        atomic.write_text(paths.state("failure"), f"starting it again failed: {ending}")
+        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        atomic.write_text(
+            paths.state("failure"), f"starting it again failed: {last_line[-500:]} (see ~/.rayform/{_LOG})"
+        )
+        paths.state(_STARTING).unlink(missing_ok=True)
+        time.sleep(_PAUSE_AFTER_FAILING)
