@@ -153,6 +153,9 @@ class Hosts:
         return ["nsenter", "--target", (self.folder / name / "pid").read_text(), "--all", "--root", "--wd"]
 
     def run(self, name, command):
+        """Returns the command's output, which is empty if the host is not running."""
+        if name not in self:
+            return ""
         result = subprocess.run(
             [*self.enter(name), "bash", "-c", command], env=self.environment, capture_output=True, text=True
         )
