@@ -68,12 +68,11 @@ class Network(Component):
             opts=self.child_options(made_before_old_goes()),
         ).id
         # One resource for every range, replaced once its nodes have gone, as Compute Engine refuses two that overlap.
-        # Older states name it after its range.
-        options = pulumi.ResourceOptions(
-            delete_before_replace=True, aliases=[pulumi.Alias(self.child_name(_subnet_name(args.cidr)))]
-        )
+        # A renamed cluster gets another resource, which is made before the old one goes. Older states have two names.
+        earlier = [pulumi.Alias(self.child_name(_subnet_name(cidr))) for cidr in sorted({args.cidr, _DEFAULT_CIDR})]
+        options = pulumi.ResourceOptions(delete_before_replace=True, aliases=earlier)
         self.subnet = gcp.compute.Subnetwork(
-            self.child_name(_subnet_name(_DEFAULT_CIDR)),
+            self.child_name(f"subnet-{digest([args.cluster_name, args.project], 6)}"),
             name=resource_name(args.cluster_name, _subnet_name(args.cidr)),
             project=args.project,
             ip_cidr_range=args.cidr,
