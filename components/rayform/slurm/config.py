@@ -78,7 +78,7 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | 
         f"STEP_OPTIONS=({' '.join(step_options)})",
         f"WRAPPER=({' '.join(wrapper)})",
         "",
-        '(umask 077 && mkdir -p "$RUN"/rayform_node/{ray_adapter,slurm})',
+        '(umask 077 && mkdir -p "$RUN"/rayform_node/{agent,ray_adapter,slurm})',
         'echo "$ID" >"$RUN/id"',
         *_venv_lines(slurm),
         *_storage_lines(storage),
