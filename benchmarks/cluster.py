@@ -18,7 +18,7 @@ from tests.rig.paths import DOWNLOADS
 from tests.rig.project import Project, eventually
 
 HERE = Path(__file__).parent
-SPEC = {
+SPEC: dict[str, Any] = {
     "name": "bench",
     "aws": {"region": "us-west-2", "zones": ["us-west-2a"], "ssh_from": [f"{LAUNCHER}/32"]},
     "head": {"machine": "m6i.large"},
@@ -41,6 +41,8 @@ def compare(bench: Bench) -> Figures:
         stack.run_baseline()
         stack.run_rayform()
     figures = bench.medians("launch_memory_mb", "pulumi_up_s", "pulumi_up_resources_s", "pulumi_no_change_s")
+    figures |= bench.medians("package_change_s")
+    figures["package_change_ratio"] = figures["package_change_s"] / figures["pulumi_up_s"]
     for name in ("ready", "scale_up", "teardown"):
         figures |= bench.against_baseline(name)
     return figures
@@ -58,6 +60,15 @@ def _time_pulumi(bench: Bench, project: Any) -> None:
     for _ in range(bench.runs):
         with bench.timing("pulumi_no_change_s"):
             project.up("--expect-no-changes")
+    packages = list(SPEC["software"]["pip"])
+    for number in range(bench.runs):
+        packages.append(f"small{number}")
+        bench.mirror.publish(packages[-1], "1.0")
+        project.configure(overrides={"software": {"pip": packages}})
+        with bench.timing("package_change_s"):
+            project.up()
+    project.configure(overrides={})
+    project.up()
 
 
 class Stack:

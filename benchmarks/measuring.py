@@ -42,12 +42,16 @@ class Bench:
     def aws(self) -> Any:
         return AwsCloud(self.hosts, self.boot_delay)
 
+    @cached_property
+    def mirror(self) -> Any:
+        return Mirror(self.folder("mirror"))
+
     def serve_downloads(self) -> None:
         """Gives the hosts their machine image and their packages, once for all parts."""
         if (self.root / "mirror").exists():
             return
         self.aws.publish_images("us-west-2")
-        mirror = Mirror(self.folder("mirror"))
+        mirror = self.mirror
         for_pip = {"PIP_INDEX_URL": f"{mirror.url}/simple", "PIP_TRUSTED_HOST": LAUNCHER}
         self.hosts.environment |= mirror.environment | for_pip
         # moto's first answer takes it seconds, which would count against whoever asks first.

@@ -13,8 +13,8 @@ workers:
     max: 8
     disk_gb: 300
 software:
-  python: "3.11"   # Ray 2.61 has no wheel for 3.10
-  image: rayproject/ray:2.61.0-py311-cu128
+  python: "3.10"
+  image: rayproject/ray:2.60.1-py310-cu128   # the last Ray with Python 3.10
   requirements: [examples/finetune/requirements.txt]
 files:
   ~/src: examples/finetune/src

@@ -1,5 +1,5 @@
 # Features on CPUs and training on GPUs, each in its own private image. Put in your own images.
-# Both must hold the launcher's Ray, or none, and the same Python to the patch.
+# Both must hold the cluster's Ray, or none, and the same Python to the patch.
 name: mixed
 aws:
   region: us-east-2

@@ -37,8 +37,14 @@ mappings merge, a list replaces the spec's list, and `null` removes a key. Pulum
 so put it in quotes there.
 """
 _TIMES = ("idle_timeout", "launch_timeout", "time", "queue_timeout")
+_ENVIRONMENT, _RESTART = "the environment", "Ray, which restarts"
+_RESTART_IF_REMOVED, _NODES_IF_REMOVED = "the environment; Ray if removed", "the environment; nodes if removed"
 _MEANINGS = {
     "nothing": "The change is applied live, and running jobs are not touched.",
+    _ENVIRONMENT: "The nodes get a [new environment](#changing-the-software), and running jobs keep the old one.",
+    _RESTART: "Ray restarts on the same machines. For a key of a worker group, it restarts on that group's only.",
+    _RESTART_IF_REMOVED: "An added item gives a new environment. Any other change restarts Ray.",
+    _NODES_IF_REMOVED: "An added command gives a new environment. Any other change replaces the nodes that ran it.",
     "that group": "That worker group's nodes are replaced. The head and the other groups keep running.",
     "all workers": "Every worker is replaced, and the head keeps running.",
     "nodes on a looked-up image": "Nodes are replaced, except in groups that name an exact machine image.",
@@ -47,6 +53,10 @@ _MEANINGS = {
 }
 _REPLACES = {
     OnChange.LIVE: "nothing",
+    OnChange.ENVIRONMENT: _ENVIRONMENT,
+    OnChange.RESTART: _RESTART,
+    OnChange.RESTART_IF_REMOVED: _RESTART_IF_REMOVED,
+    OnChange.NODES_IF_REMOVED: _NODES_IF_REMOVED,
     OnChange.WORKERS: "all workers",
     OnChange.NODES_ON_NEWEST_IMAGE: "nodes on a looked-up image",
     OnChange.HEAD: "all nodes",

@@ -21,9 +21,11 @@ from tests.stored.record import SPECS, record
 def test_an_unchanged_spec_keeps_its_resources_and_its_nodes(cloud, home, name):
     stored, now = replay.FORMAT_1[name], record(cloud, name)
     assert set(stored["resources"]) - {*now["resources"], *cloud.aliases()} == set()
-    if isinstance(digests := now["digests"], dict) and "as_written" in digests:  # The head may have either.
-        digests["groups"] = digests.pop("as_written")
-    assert (now["digests"], now["triggers"]) == (stored["digests"], stored["triggers"])
+    if "format_1" in (digests := now["digests"]):
+        digests = {"home": digests["home"], "everything": digests["everything"], "groups": digests["format_1"][0]}
+    else:
+        digests = digests["settings_as_written"]
+    assert (digests, now["triggers"]) == (stored["digests"], stored["triggers"])
 
 
 def test_a_stored_local_stack_still_removes_its_nodes(home):

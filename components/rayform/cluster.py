@@ -8,7 +8,6 @@ from typing import Any
 import pulumi
 
 from rayform.core.names import cluster_name
-from rayform.core.versions import launcher_ray_version
 from rayform.infra.context import Context
 from rayform.project import Project
 from rayform.project.load import checked_spec
@@ -49,7 +48,7 @@ class RayCluster(pulumi.ComponentResource):
             raise pulumi.RunError(str(error)) from None
         secrets = {secret: config.require_secret(secret) for secret in checked.software.secrets}
         cluster = cluster_name(checked.name, pulumi.get_stack(), pulumi.get_project(), name)
-        context = Context(self, name, cluster, checked, contents, launcher_ray_version(), secrets)
+        context = Context(self, name, cluster, checked, contents, secrets)
         deployment = target_named(checked.target).deploy(context)
 
         self.cluster_name = pulumi.Output.from_input(cluster)

@@ -177,7 +177,7 @@ def test_storage_gives_nodes_the_url_and_the_rights_and_makes_a_bucket_only_when
         return
     url = outputs["storage_url"]
     assert url == ("s3://" + json.loads(cloud.one("Storage")["request"])["name"] if made else "s3://mine/runs")
-    assert outputs["ray_cluster_yaml"].count(f"RAYFORM_STORAGE={url}") == 2
+    assert outputs["ray_cluster_yaml"].count(f"RAYFORM_STORAGE: {url}") == 1
     for role in ("head", "worker"):
         assert f"arn:aws:s3:::{url.removeprefix('s3://')}/*" in statements(cloud, role)["WriteObjects"]["Resource"]
 

@@ -13,7 +13,7 @@ AWKWARD = """a  b 'c' "d" $HOME `id` >=1 ~/x \\n!é"""
 
 
 def test_finetune(aws, aws_project, registry, mirror):
-    registry.push(f"rayproject/ray:{launcher_ray_version()}-py311-cu128", user="ray")
+    registry.push("rayproject/ray:2.60.1-py310-cu128", user="ray", python="old-python", ray="2.60.1")
     for package in ("torch", "transformers"):
         mirror.publish(package, "1.0")
     project = aws_project("finetune", "ray_configs/finetune.yaml", {"launch_timeout": "6m"})
@@ -28,10 +28,10 @@ def test_finetune(aws, aws_project, registry, mirror):
             import torch, transformers
             shared = os.statvfs("/dev/shm")
             text = open(os.path.expanduser("~/src/new file.txt")).read()
-            return torch.version, text, shared.f_blocks * shared.f_frsize >> 20
+            return sys.version_info[1], torch.version, text, shared.f_blocks * shared.f_frsize >> 20
         result = on_each_worker(facts)
     """)
-    assert facts == [["1.0", AWKWARD, 6143]] * 2
+    assert facts == [[10, "1.0", AWKWARD, 6143]] * 2
     project.destroy()
 
 
@@ -79,6 +79,45 @@ def test_an_image_that_does_not_exist_removes_no_node(aws, mixed, https, tmp_pat
     output = mixed.up(fails=True, REQUESTS_CA_BUNDLE=str(authority))
     assert f"the image {ECR}/feat-image:typo does not exist" in output
     assert aws.inventory("us-east-2") == before
+
+
+@pytest.mark.software
+def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed, mirror, registry):
+    def change(**changes):
+        mixed.configure(overrides={"launch_timeout": "6m", **changes})
+        return mixed
+
+    def machines():
+        return {each.id for each in aws.instances(name)}
+
+    name, seen = mixed.outputs()["cluster_name"], "[open('/image').read()[-12:], version('small')]"
+    mirror.publish("small", "1.0")
+    registry.push(f"{ECR}/feat-image:2")
+    mixed.start_probe("old", seen)
+    old, with_package, new = ["feat-image:1", None], ["feat-image:1", "1.0"], ["feat-image:2", "1.0"]
+    assert mixed.probe(["old"], "features") == [[old, old]]
+    before = machines()
+
+    change(software={"pip": "small"}).up()
+    mixed.start_probe("new", seen)
+    assert mixed.probe(["old", "new"], "features") == [[old, old], [with_package, with_package]]
+    mixed.probe(["old"], "")
+
+    change(software={"pip": "small"}, workers={"features": {"image": f"{ECR}/feat-image:2"}}).up()
+    assert mixed.probe(["new"], "features") == [[with_package, new]]
+    mixed.probe(["new"], "")
+
+    mixed.rayform("ssh", "echo kept >~/notes")
+    output = change(software={"pip": "small", "image": f"{ECR}/feat-image:2", "setup": "false"}).up(fails=True)
+    assert "the setup command `false` exited with 1" in output
+    assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
+
+    on_the_host = "docker ps -aq | wc -l >/scratch/host"
+    change(software={"pip": "small", "image": f"{ECR}/feat-image:2"}, head={"host_setup": on_the_host}).up()
+    mixed.start_probe("last", seen)
+    assert mixed.probe(["last"], "features") == [[new, new]]
+    mixed.probe(["last"], "")
+    assert (mixed.rayform("ssh", "cat /scratch/host").split()[-1], machines()) == ("1", before)
 
 
 def test_each_role_may_pull_its_own_images_only(aws, mixed):

@@ -7,6 +7,7 @@ import pytest
 from rayform.local import processes
 from rayform.spec.load import merge
 from tests.rig.project import Project, eventually
+from tests.rig.wheels import write_wheel
 
 pytestmark = [pytest.mark.local, pytest.mark.extended]
 
@@ -46,21 +47,44 @@ def work(cluster):
 
 def test_a_changed_group_is_replaced_and_a_new_one_added_while_the_rest_runs_on(cluster, work):
     before = cluster.nodes()
-    cluster.change(workers={"other": {"env": {"VERSION": "2"}}, "new": {"max": 1, "env": {"VERSION": "3"}}})
+    cluster.change(
+        workers={"other": {"env": {"VERSION": "2"}, "labels": {"a": "b"}}, "new": {"max": 1, "env": {"VERSION": "3"}}}
+    )
     preview = cluster.preview()
     assert "the head and the other groups keep running (groups: other). Whatever is on their disks is lost." in preview
-    assert "Nodes are replaced because of: workers.other.env.\n" in preview
+    assert "Nodes are replaced because of: workers.other.labels.\n" in preview
     cluster.up()
     assert [name.split("-")[0] for name in before - cluster.nodes()] == ["other"]
     assert (cluster.version("other"), cluster.version("new"), cluster.work()) == ("2", "3", work)
     cluster.preview("--expect-no-changes")
 
 
+@pytest.mark.software
+def test_packages_change_live_and_one_groups_ray_restarts_on_the_same_node(cluster, tmp_path):
+    before, seen = cluster.nodes(), "[version('small'), os.environ.get('RAY_memory_usage_threshold')]"
+    write_wheel(tmp_path, "small", "1.0")
+    cluster.start_probe("old", seen)
+    software = {"pip": "small", "env": {"UV_FIND_LINKS": str(tmp_path), "UV_OFFLINE": "1"}}
+    output = cluster.change(software=software, workers={"other": {"env": {"RAY_memory_usage_threshold": "0.99"}}}).up()
+    assert "Ray restarts on the same machines, which keep their disks (groups: other)." in output
+    cluster.start_probe("new", seen)
+    assert cluster.probe(["old", "new"], "train") == [[[None, None]] * 2, [["1.0", None]] * 2]
+    assert [each[1] for each in cluster.probe(["old", "new"], "other")] == [[None, "0.99"], ["1.0", "0.99"]]
+    cluster.probe(["old", "new"], "")
+
+    # Ray's own `pip` builds on the job's environment too.
+    write_wheel(tmp_path, "extra", "1.0")
+    own = {"pip": {"packages": ["extra"], "pip_install_options": ["--no-index", f"--find-links={tmp_path}"]}}
+    both = "lambda: __import__('small').version + __import__('extra').version"
+    assert cluster.python_on_head(f"result = ray.get(on_group('train', {both}, runtime_env={own}))") == "1.01.0"
+    assert cluster.nodes() == before
+
+
 @pytest.mark.faults
 def test_updates_that_would_kill_work_stop_and_list_it(cluster, work):
     before = cluster.nodes()
     for changes in [
-        {"workers": {"train": {"env": {"VERSION": "9"}}}},
+        {"workers": {"train": {"env": {"RAY_memory_usage_threshold": "0.99"}}}},
         {"workers": {"train": {"min": 0, "max": 0}}},
         {"head": {"labels": {"a": "b"}}},
         {"name": "renamed"},

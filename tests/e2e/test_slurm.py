@@ -16,6 +16,7 @@ from rayform.spec.load import merge
 from tests.rig.hosts import LAUNCHER
 from tests.rig.paths import DOWNLOADS, REPOSITORY
 from tests.rig.project import Terminal, eventually
+from tests.rig.wheels import write_wheel
 
 pytestmark = pytest.mark.slurm
 extended = pytest.mark.extended
@@ -64,6 +65,35 @@ def in_job(slurm, outputs, *command):
     (run,) = slurm.shared.rglob(f"{outputs['job_name']}-{outputs['job_id']}")
     step = ["srun", f"--jobid={outputs['job_id']}", "--overlap", "-N1", "-n1", f"--nodelist={outputs['head_node']}"]
     return slurm.run(*step, "python3", run / "agent.py", "enter", *command)[1]
+
+
+@extended
+@pytest.mark.software
+def test_with_a_venv_packages_and_variables_change_in_the_running_job(slurm):
+    for version in ("1.0", "2.0"):
+        write_wheel(slurm.home, "small", version)
+
+    def spec(version):
+        variables = {"PIP_FIND_LINKS": str(slurm.home), "PIP_NO_INDEX": "1", "VALUE": version}
+        return merge(
+            SPEC, {"slurm": {"venv": "~/live-venv"}, "software": {"pip": f"small=={version}", "env": variables}}
+        )
+
+    project = slurm.project_on_login("live", spec("1.0"))
+    project.up()
+    jobs, look = slurm.jobs(), on_each_node("[__import__('small').version, os.environ['VALUE']]")
+    wait = shlex.join(["sh", "-c", 'touch waiting; until [ -e go ]; do sleep 0.2; done; exec "$@"', "-", *look])
+    shell = project.start(Path(sys.prefix, "bin/rayform"), "ssh", f"cd {project.folder} && {wait}")
+    eventually((project.folder / "waiting").exists)
+    project.configure(spec("3.0"))
+    assert "The job goes on as it was" in project.up(fails=True)
+    project.configure(spec("2.0"))
+    project.up()
+    (project.folder / "go").touch()
+    assert result(shell.communicate(timeout=120)[0]) == [["1.0", "1.0"]] * 2
+    assert result(project.rayform("ssh", "--", *look)) == [["2.0", "2.0"]] * 2
+    assert slurm.jobs() == jobs
+    project.destroy()
 
 
 def test_pulumi_on_the_login_node(slurm):

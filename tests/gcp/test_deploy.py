@@ -49,7 +49,7 @@ def test_a_private_node_can_hold_thousands_of_connections_to_one_server(cloud):
 def test_a_subnet_with_its_own_range_is_still_found_in_an_older_state(cloud):
     network(cloud, cidr="10.7.0.0/16")
     (subnet,) = cloud.all("Subnetwork")
-    assert [alias.name for alias in subnet.options.aliases] == [f"n-nodes-{digest('10.7.0.0/16', 4)}"]
+    assert f"n-nodes-{digest('10.7.0.0/16', 4)}" in [alias.name for alias in subnet.options.aliases]
     assert subnet.inputs["name"] == f"c-nodes-{digest('10.7.0.0/16', 4)}"
 
 
@@ -105,7 +105,7 @@ def test_nodes_are_told_of_the_storage_and_may_write_there(cloud, storage):
     url = outputs["storage_url"]
     assert len(cloud.all("Storage")) == (storage is True)
     assert url == storage or re.fullmatch(r"gs://(?!.*google)rayform-[a-z0-9-]{1,55}", url)
-    assert f"RAYFORM_STORAGE={url}" in outputs["ray_cluster_yaml"]
+    assert f"RAYFORM_STORAGE: {url}" in outputs["ray_cluster_yaml"]
     writers = [each for each in cloud.inputs("BucketIAMMember").values() if each["role"].endswith("objectUser")]
     assert [each["bucket"] for each in writers] == [url.split("/")[2]] * 2
 

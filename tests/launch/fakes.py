@@ -45,7 +45,7 @@ class FakeFleet(Fleet):
     def run(self, node, command, timeout, given=""):
         if self.status is None:
             return subprocess.CompletedProcess(command, 255, "", "connection refused")
-        return subprocess.CompletedProcess(command, 0, json.dumps(self.status), "")
+        return subprocess.CompletedProcess(command, 0, "" if "applied.json" in command else json.dumps(self.status), "")
 
     def ray_environment(self):
         return {}

@@ -29,7 +29,7 @@ def named(name):
 @pytest.fixture
 def fleet(home):
     """A head that has run a job for an hour."""
-    head = node("h", "head", **{"ray-runtime-config": "done"}, **tags_for(RUNNING.outline, "launch-1"))
+    head = node("h", "head", **{"ray-runtime-config": "done"}, **tags_for(RUNNING.metadata, "launch-1"))
     fleet = FakeFleet(replace(head, launched=time.time() - HOUR))
     running = dict.fromkeys(("ray_running", "autoscaler_running"), True)
     fleet.status = RUNNING.outline.model_dump() | running | {"work": [{"kind": "job", "name": "train"}]}

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 from rayform.local.nodes import LocalNodes
 
@@ -23,7 +24,7 @@ def test_local_nodes_start_ray_one_at_a_time(tmp_path):
         nodes.create({"ray-node-type": kind, "ray-user-node-type": kind})
     starts = [
         subprocess.Popen(
-            ["ray", "start", "--address=a"],
+            [sys.executable, "-m", nodes.environment(node)["RAYFORM_RAY_MODULE"], "start", "--address=a"],
             cwd=tmp_path,
             env=nodes.environment(node) | {"PYTHONPATH": str(tmp_path)},
             stdout=subprocess.PIPE,

@@ -9,8 +9,8 @@ import pytest
 from rayform.core.errors import LaunchError
 from rayform.launch import up as up_module
 from rayform.launch.head_tags import LAUNCH_TAG
-from rayform.launch.ray_adapter.up_hooks import protect_head
-from rayform.node.messages import PROTOCOL, Fingerprint
+from rayform.node.messages import PROTOCOL, Fingerprint, WorkerUpdate
+from rayform.node.software.recipe import Applied
 from rayform.spec.load import merge
 from tests.launch.fakes import SECRETS, FakeFleet, node, request_of
 from tests.specs import LOCAL
@@ -25,7 +25,7 @@ class Cluster(FakeFleet):
     def __init__(self):
         super().__init__()
         self.steps, self.work, self.made, self.answer = [], [], 0, {}
-        self.reachable, self.fault = True, lambda: None
+        self.reachable, self.fault, self.workers_say = True, lambda: None, ""
 
     def up(self, when_busy="refuse", **changes):
         self.request = request_of(SPEC, {"when_busy": when_busy, "timeout": 1}, **changes)
@@ -52,12 +52,10 @@ class Cluster(FakeFleet):
         self.add("cpu")
         self.fault()
         self.tag([self.head()], {"ray-runtime-config": "done"})
+        self.applied = Applied(self.request.metadata.ray, self.request.outline.fingerprint.software, can_switch=True)
         self.outline, self.config = self.request.outline, self.request.config
 
-    def prepare_update(self, head):
-        pass
-
-    def update_head(self, head):
+    def prepare_head(self, head, will_restart, gets_new_container):
         self.steps.append("send")
         self.fault()
         self.outline, self.config = self.request.outline, self.request.config
@@ -71,6 +69,12 @@ class Cluster(FakeFleet):
             return subprocess.CompletedProcess(command, 255, "", "connection refused")
         if "cat ~/ray_bootstrap" in command:
             return subprocess.CompletedProcess(command, 0, json.dumps(self.config), "")
+        if "applied.json" in command:
+            return subprocess.CompletedProcess(command, 0, json.dumps(dataclasses.asdict(self.applied)), "")
+        if "update_workers.py" in command:
+            update = WorkerUpdate.model_validate_json(given)
+            self.steps.append(" ".join([update.step, *(each.id + "!" * each.restarts for each in update.workers)]))
+            return subprocess.CompletedProcess(command, 0, self.workers_say, "")
         if "status.py" not in command:
             self.steps.append(command.split("/")[-1])
             return subprocess.CompletedProcess(command, 0, "", "")
@@ -104,7 +108,10 @@ def ray_up_fails():
 def test_a_new_cluster_is_started_and_its_head_is_marked_with_what_it_runs(empty):
     assert empty.up() == "10.0.0.1:6379"
     tags = empty.head().tags
-    assert (Fingerprint.from_tags(tags), tags[LAUNCH_TAG]) == (empty.request.outline.fingerprint, "launch-1")
+    assert (Fingerprint.from_tags(tags).groups, tags[LAUNCH_TAG]) == (
+        empty.request.outline.fingerprint.groups,
+        "launch-1",
+    )
 
 
 def test_a_head_that_fails_stays_to_be_looked_at_and_the_next_up_starts_afresh(empty):
@@ -118,15 +125,33 @@ def test_a_head_that_fails_stays_to_be_looked_at_and_the_next_up_starts_afresh(e
 
 def test_a_live_change_restarts_only_the_autoscaler_though_work_is_running(cluster):
     cluster.work = [{"kind": "job", "name": "train"}]
-    cluster.up(idle_timeout="9m")
-    assert cluster.steps == ["autoscaler.py hold", "send", "sync_workers.py", "autoscaler.py resume"]
+    cluster.up(idle_timeout="9m", software={"pip": "six"})
+    on_nodes = ["send", "prepare cpu-2 gpu-3", "switch cpu-2 gpu-3", "software.sh switch head"]
+    assert (cluster.steps, cluster.terminated) == (["autoscaler.py hold", *on_nodes, "autoscaler.py resume"], [])
+
+
+@pytest.mark.software
+def test_no_node_switches_if_a_worker_cannot_build_the_new_environment(cluster):
+    cluster.workers_say = "RAYFORM-FAILURE gpu node gpu-3: no wheel"
+    with pytest.raises(LaunchError, match="group gpu: node gpu-3: no wheel"):
+        cluster.up(software={"pip": "six"}, workers={"cpu": {"labels": {"a": "b"}}})
+    assert (cluster.steps[-2:], cluster.terminated) == (["prepare gpu-3", "autoscaler.py undo"], [])
+
+
+@pytest.mark.software
+def test_another_ray_restarts_it_on_every_machine_once_all_have_it_and_not_under_running_work(cluster):
+    cluster.work = [{"kind": "job", "name": "train"}]
+    with pytest.raises(LaunchError, match="job train"):
+        cluster.up(software={"ray": "2.55"})
+    cluster.up("interrupt", software={"ray": "2.55"})
+    assert cluster.steps[2:6] == ["prepare cpu-2! gpu-3!", "switch cpu-2! gpu-3!", "software.sh switch head", "restart"]
     assert cluster.terminated == []
 
 
 @pytest.mark.parametrize(
     ("changes", "left"),
     [
-        ({"workers": {"gpu": {"env": {"A": "b"}}}}, ["cpu-2", "gpu-4", "head-1"]),
+        ({"workers": {"gpu": {"labels": {"A": "b"}}}}, ["cpu-2", "gpu-4", "head-1"]),
         ({"workers": {"gpu": None}}, ["cpu-2", "head-1"]),
         (NEW_HEAD, ["cpu-5", "gpu-6", "head-4"]),
     ],
@@ -151,7 +176,7 @@ def test_a_failed_update_gives_the_autoscaler_its_old_config_and_removes_no_node
 def test_a_job_that_starts_while_the_config_is_being_sent_stops_the_update(cluster):
     cluster.fault = lambda: cluster.work.append({"kind": "actor", "name": "late", "node": "gpu-3"})
     with pytest.raises(LaunchError, match="actor late"):
-        cluster.up(workers={"gpu": {"env": {"A": "b"}}})
+        cluster.up(workers={"gpu": {"labels": {"A": "b"}}})
     assert (cluster.steps[-1], cluster.terminated) == ("autoscaler.py undo", [])
 
 
@@ -170,17 +195,6 @@ def test_an_update_fails_if_the_head_is_another_machine_afterwards(cluster):
     cluster.fault = replace_the_head
     with pytest.raises(LaunchError, match="the head head-1 went away during the update"):
         cluster.up(idle_timeout="9m")
-
-
-def test_ray_up_may_remove_any_node_but_the_head_that_is_being_updated():
-    class Provider:
-        def terminate_node(self, node_id):
-            return f"removed {node_id}"
-
-    protect_head(Provider, "head-1")
-    assert Provider().terminate_node("cpu-2") == "removed cpu-2"
-    with pytest.raises(SystemExit, match="It was kept"):
-        Provider().terminate_node("head-1")
 
 
 def test_a_head_that_cannot_be_reached_goes_only_if_the_spec_calls_for_a_new_one(cluster):

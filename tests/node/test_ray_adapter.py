@@ -3,7 +3,7 @@
 import inspect
 import time
 
-from ray.autoscaler._private import updater
+from ray.autoscaler._private import commands, updater
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
 from ray.autoscaler.v2.instance_manager.instance_manager import InstanceManager
 from ray.autoscaler.v2.instance_manager.node_provider import LaunchNodeError, NodeProviderAdapter
@@ -82,3 +82,14 @@ def test_where_ray_keeps_the_records_of_jobs():
 
 def test_the_wait_that_the_launcher_shortens():
     assert "time.sleep(READY_CHECK_INTERVAL)" in inspect.getsource(updater.NodeUpdater.wait_ready)
+
+
+def test_what_the_launcher_replaces_to_keep_a_head():
+    source = inspect.getsource(commands.get_or_create_head_node)
+    assert "_should_create_new_head(head_node, launch_hash, head_node_type, provider)" in " ".join(
+        source.split()
+    ).replace("( ", "(").replace(" )", ")")
+    assert all(
+        f"{name}=" in source.partition("NodeUpdaterThread(")[2]
+        for name in ("setup_commands", "runtime_hash", "docker_config")
+    )

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayform.node import paths
+from rayform.node import atomic, paths
 from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
 from rayform.node.supervisor import autoscaler, end_cluster
@@ -56,7 +56,7 @@ class Head:
 @pytest.fixture
 def head(home, monkeypatch):
     monkeypatch.setenv("RAY_TMPDIR", str(home))
-    for folder in (paths.state(), paths.ray_logs()):
+    for folder in (paths.state(), paths.ray_logs(), paths.sent("files")):
         folder.mkdir(parents=True)
     paths.ray_config().write_text(json.dumps(config_of(workers=WORKERS, shutdown={"after": "1h"})))
     head = Head()
@@ -152,3 +152,13 @@ def test_shutdown_stops_the_autoscaler_and_removes_the_head_last(head, monkeypat
     monkeypatch.setattr(end_cluster.time, "sleep", lambda seconds: None)
     end_cluster.main()
     assert (head.autoscaler_calls, removed) == (["stop"], ["a", "b", "h"])
+
+
+@pytest.mark.software
+def test_after_a_failed_update_new_workers_get_the_files_that_the_others_have(head):
+    archive = paths.sent("files/a.tar")
+    archive.write_text("old")
+    autoscaler.hold()
+    atomic.write_text(archive, "new")
+    autoscaler.undo()
+    assert archive.read_text() == "old"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rayform.node.files import place as place_files
+from rayform.node.software import files as place_files
 from rayform.project import files
 from rayform.project.files import FileSet
 from rayform.project.requirements import flatten
@@ -110,20 +110,20 @@ def test_requirements_are_flattened_with_their_includes(tmp_path):
         },
     )
     lines = ["numpy>=2", "six==1.17.0 --hash=sha256:00", "git+https://example.com/a#egg=a", "--pre"]
-    assert flatten(tmp_path, "a/main.txt", "2.61.0") == {"txt": lines, "constraints": ["numpy<3"]}
+    assert flatten(tmp_path, "a/main.txt") == {"txt": lines, "constraints": ["numpy<3"]}
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a\nray==2.9.0", "r.txt:2: ray==2.9.0 rules out Ray 2.61.0"),
-        ("-e .", "r.txt:1: '-e .' is not a requirement"),
+        ("a\nb c", "r.txt:2: 'b c' is not a requirement"),
+        ("-e .", "r.txt:1: . is not a folder with a pyproject.toml"),
         ("-i https://me:pw@example.com", "r.txt:1: has credentials in a URL"),
         ("-r gone.txt", "gone.txt cannot be read"),
-        ("a".encode("utf-16"), "save it as UTF-8"),
+        ("café".encode("cp1252"), "save it as UTF-8"),
     ],
 )
 def test_a_requirement_that_would_fail_on_a_node_fails_at_preview(tmp_path, text, message):
     write(tmp_path, {"r.txt": text})
     with pytest.raises(ValueError, match=message):
-        flatten(tmp_path, "r.txt", "2.61.0")
+        flatten(tmp_path, "r.txt")

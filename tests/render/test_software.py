@@ -8,6 +8,7 @@ from ray.autoscaler._private.command_runner import _with_interactive
 from ray.autoscaler._private.docker import with_docker_exec
 
 from rayform.core.versions import launcher_ray_version
+from rayform.node.software.recipe import Recipe
 from rayform.render.node_commands import quote
 from tests.rig.paths import REPOSITORY
 from tests.specs import SHIPPED, config_of, problems_of
@@ -33,22 +34,19 @@ def test_settings_for_all_nodes_and_for_a_group_add_up():
         software={"setup": "all", "env": {"A": "1", "B": "1"}, "apt": "git"},
         workers={"cpu": {"setup": "own", "env": {"B": "2"}, "apt": "htop"}},
     )
-    words = {
-        shlex.split(each)[1].split("/")[-1]: shlex.split(each)[2:]
-        for each in config["available_node_types"]["cpu"]["worker_setup_commands"]
-    }
-    assert (words["run-setup.sh"], words["apt.sh"]) == (["all", "own"], ["git", "htop"])
-    assert words["environment.sh"][-2:] == ["A=1", "B=2"]
+    own = Recipe.from_data(config["metadata"]["rayform"]["software"]["recipe"]).of("cpu")
+    assert (own.setup, own.apt, own.variables["A"], own.variables["B"]) == (["all", "own"], ["git", "htop"], "1", "2")
 
 
-def test_the_head_resolves_each_groups_packages_for_its_architecture():
-    config = config_of(workers={"arm": {"machine": "c7g.large", "max": 1, "pip": "numpy"}})
-    resolved = {
-        shlex.split(each.replace("\\\n", ""))[3]: each for each in config["head_setup_commands"] if "resolve.sh" in each
-    }
-    (install,) = [each for each in config["available_node_types"]["arm"]["worker_setup_commands"] if "install" in each]
-    assert len(resolved) == 2
-    assert {"aarch64", "numpy", "RAYFORM_BLAME=arm"} < set(resolved[install.split()[-1]].split())
+def test_the_head_resolves_a_groups_packages_for_each_of_its_processors():
+    config = config_of(workers={"cpu": {"machine": ["c7g.large", "c5.large"]}})
+    groups = config["metadata"]["rayform"]["software"]["recipe"]["groups"]
+    assert [groups[name]["architectures"] for name in ("head", "cpu")] == [["x86_64"], ["aarch64", "x86_64"]]
+
+
+def test_host_setup_runs_outside_the_container_and_before_docker():
+    (commands,) = config_of(software={"image": "own:1"}, head={"host_setup": "modprobe x"})["initialization_commands"]
+    assert commands.index("software.sh host head") < commands.index("docker.sh")
 
 
 def test_container_options():
@@ -77,7 +75,6 @@ def test_placement_groups_and_reservations():
         ("rayproject/ray-ml:latest-gpu", "no longer built", f"{RAY}-py311-gpu"),
         ("rayproject/ray", "floats", f"{RAY}-py311-cpu"),
         ("docker.io/rayproject/ray:nightly-py311-cu128", "floats", f"{RAY}-py311-cu128"),
-        ("rayproject/ray:2.9.0-py311", "holds Ray 2.9.0", f"{RAY}-py311-cpu"),
         (f"rayproject/ray:{RAY}-py312-gpu", "holds Python 3.12", f"{RAY}-py311-gpu"),
         (f"rayproject/ray:{RAY}", "does not name its Python", f"{RAY}-py311-cpu"),
     ],
@@ -93,11 +90,10 @@ def test_a_wrong_ray_image_is_refused_with_the_tag_to_use(image, cause, tag):
     [
         ({"workers": {"cpu": {"image": "own:1"}}}, "software.image: Ray runs all nodes in containers or none"),
         ({"software": {"run_options": "--init"}}, "has no effect without a container"),
-        ({"software": {"pip": ["Ray[data]==2.9.0"]}}, f"rules out Ray {RAY}"),
+        ({"software": {"pip": ["Ray[data]==2.9.0"]}}, "nodes can have the releases from 2.52.0 to"),
         ({"software": {"pip": ["./wheels/a.whl"]}}, "is not a requirement"),
         ({"software": {"index": "https://me:hunter2@example.com"}}, "has credentials in a URL"),
         ({"software": {"env": {"PATH": "/a:$PATH"}}}, "values are not expanded"),
-        ({"software": {"setup": "'" * 9000}}, "too long for one ssh command"),
         ({"head": {"spot": True}}, "set head.allow_spot: true"),
         ({"head": {"machine": ["c5.large", "c5a.large"]}}, "only workers have a fallback"),
         ({"workers": {"cpu": {"spot": True, "capacity_reservation": "cr-0000000a"}}}, "holds on-demand machines"),
@@ -131,9 +127,9 @@ def test_a_node_checks_itself(tmp_path, node, reason):
     node = {"set_up": True, "ray": "2.61.0", "python": "3.11.9", "gpus": 2} | node
     for folder in (".rayform", ".rayform-node/pins"):
         (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / ".rayform-node/pins/python").write_text("3.11.9")
+    (tmp_path / ".rayform/gpus").write_text("2\n")
     (tmp_path / ".rayform/env.sh").write_text(
-        "RAYFORM_GROUP=gpu RAYFORM_RAY=2.61.0 RAYFORM_GPUS=2\n"
+        "RAYFORM_GROUP=gpu RAYFORM_RAY=2.61.0 RAYFORM_PYTHON_VERSION=3.11.9\n"
         f"python() {{ [[ $2 == *'import ray'* ]] && echo {node['ray']} || echo {node['python']}; }}\n"
         f"nvidia-smi() {{ printf '{'GPU n: T4@' * node['gpus']}' | tr @ '\\n'; }}\n"
     )

@@ -33,11 +33,14 @@ class Hosts:
         ip("route add 10.0.0.0/8 dev rig0")
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "host_key"], check=True)
 
-        python = DOWNLOADS / "python"
-        version = subprocess.check_output([python / "bin/python", "-V"], text=True).split()[1]
-        self.python_version = version
-        # Stands in for the build that uv would download.
-        self.mounts = {python: f"/opt/pythons/cpython-{version}-linux-{os.uname().machine}-gnu"}
+        versions = {
+            python: subprocess.check_output([python / "bin/python", "-V"], text=True).split()[1]
+            for python in (DOWNLOADS / "python", DOWNLOADS / "old-python")
+        }
+        self.python_version, self.old_python_version = versions.values()
+        # These stand in for the builds that uv would download.
+        machine = os.uname().machine
+        self.mounts = {path: f"/opt/pythons/cpython-{each}-linux-{machine}-gnu" for path, each in versions.items()}
         self.mounts[DOWNLOADS / "docker"] = "/opt/docker"
         # The hosts share one unpacked and compiled copy of each package, which saves most of their CPU time.
         (folder / "cache").mkdir()

@@ -24,6 +24,16 @@ wheels() {
     .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" "$@"
 }
 
+# old_wheels RAY RAY -- PACKAGE...: for Python 3.10. pip would judge markers by its own Python.
+old_wheels() {
+    local ray
+    rm -rf "$RIG/old-wheels"
+    for ray in "$1" "$2"; do
+        .venv/bin/python -m pip --python "$RIG/old-python/bin/python" download --quiet --only-binary :all: \
+            --dest "$RIG/old-wheels" "$ray" "${@:4}"
+    done
+}
+
 # Unpacked, not installed: only the test hosts run them.
 container_tools() {
     rm -rf "$RIG/debs" "$RIG/docker"
@@ -42,10 +52,13 @@ once apptainer conda_create "$RIG/apptainer" apptainer
 once providers conda_create "$RIG/providers" \
     terraform-provider-aws=6.46 terraform-provider-google=7.33 terraform-provider-random=3.9 terraform-provider-tls=4.3
 once python conda_create "$RIG/python" python=3.11
+once old-python conda_create "$RIG/old-python" python=3.10
 once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)" "$(pinned google-api-python-client)" \
     pip pyarrow==21.0.0 tiktoken
 once ray-libraries .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" \
     "$(pinned ray | sed 's/ray/ray[data,train,tune,serve]/')"
+once old-wheels old_wheels 'ray[default]==2.52.0' 'ray[default]==2.60.1' -- "$(pinned boto3)" pip
+once build-backend .venv/bin/python -m pip download --quiet --only-binary :all: --dest "$RIG/wheels" flit_core
 once docker container_tools amazon-ecr-credential-helper containerd docker.io runc
 # AGPL, so it is only ever run, as a program of its own.
 once iam-evaluator npm install --silent --no-fund --no-audit --prefix "$RIG/iam" @cloud-copilot/iam-simulate@0.1.173

@@ -6,19 +6,19 @@ import re
 import shutil
 import subprocess
 import tarfile
-import zipfile
 
 import flask
 import uv
 
 from tests.rig.paths import DOWNLOADS
 from tests.rig.serving import serve
+from tests.rig.wheels import write_wheel
 
 
 class Mirror:
     def __init__(self, folder):
         self.folder = folder
-        self.indexes = {"simple": list((DOWNLOADS / "wheels").glob("*.whl")), "private": []}
+        self.indexes = {"simple": list(DOWNLOADS.glob("*wheels/*.whl")), "private": [], "torch": []}
         self.private_password = "pass word$1"
         build = f"uv-{os.uname().machine}-unknown-linux-musl"
         with tarfile.open(folder / f"{build}.tar.gz", "w:gz", compresslevel=0) as tar:
@@ -41,14 +41,7 @@ class Mirror:
         self.files = {"etc/apt/sources.list": f"deb [trusted=yes] {self.url}/apt ./\n"}
 
     def publish(self, name, version, index="simple"):
-        """Adds a package whose module has nothing but its `version`."""
-        path, info = self.folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
-        with zipfile.ZipFile(path, "w") as wheel:
-            wheel.writestr(f"{name}.py", f"version = '{version}'")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-            wheel.writestr(f"{info}/RECORD", f"{name}.py,,\n{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n")
-        self.indexes[index].append(path)
+        self.indexes[index].append(write_wheel(self.folder, name, version))
 
     def _file(self, name, version=None):
         return flask.send_from_directory(self.folder, name)

@@ -24,7 +24,7 @@ import json, os, ray, socket, subprocess, sys
 ray.init(namespace="tests", log_to_driver=False)
 
 def on_group(group, function, **options):
-    return ray.remote(function).options(label_selector={"rayform/group": group}, **options).remote()
+    return ray.remote(label_selector={"rayform/group": group}, **options)(function).remote()
 
 def on_each_worker(function, group=None):
     workers = [node for node in ray.nodes() if node["Alive"] and node["Labels"]["rayform/group"] != "head"]
@@ -36,6 +36,27 @@ def on_each_worker(function, group=None):
 class Trainer:
     def identity(self):
         return [socket.gethostname(), os.getpid()]
+"""
+_PROBE = """
+import pathlib, time
+def look():
+    def version(name):
+        return __import__(name).version if __import__("importlib.util").util.find_spec(name) else None
+    return {expression}
+ask, answer = pathlib.Path.home() / "{name}.ask", pathlib.Path.home() / "{name}.answer"
+ask.with_suffix(".ready").touch()
+while True:
+    while not ask.exists():
+        time.sleep(0.2)
+    group = ask.read_text().strip()
+    ask.unlink()
+    try:  # A new process each time.
+        seen = group and [look(), ray.get(on_group(group, look, max_calls=1))]
+    except Exception as error:
+        seen = repr(error)
+    answer.write_text(json.dumps(seen) + "\\n")
+    if not group:
+        sys.exit(ask.with_suffix(".ready").unlink())
 """
 
 
@@ -181,9 +202,9 @@ class Project:
         return self.run(ray, command, config, *arguments, TMPDIR=str(temp), RAY_USAGE_STATS_ENABLED="0", **options)
 
     def python_on_head(self, source):
-        """Runs a Ray driver through stock `ray exec`, and returns the value that it leaves in `result`."""
+        """Runs a Ray driver in a shell on the head, and returns the value that it leaves in `result`."""
         program = "\n".join([_PRELUDE, textwrap.dedent(source), "print('RESULT', json.dumps(result))"])
-        output = self.ray("exec", f"python -c \"exec(bytes.fromhex('{program.encode().hex()}'))\"")
+        output = self.rayform("ssh", "--", "python", "-c", program)
         return json.loads(output.split("RESULT ")[1].splitlines()[0])
 
     def start_work(self, group):
@@ -197,6 +218,22 @@ class Project:
             "ssh", "--", "ray", "job", "submit", "--no-wait", f"--submission-id={name}", "--", *command.split()
         )
         eventually(lambda: self.job(name) != "PENDING")
+
+    def start_probe(self, name, expression, submitted=True):
+        """Starts a driver that evaluates the expression here and on a group whenever `probe` asks it to."""
+        program = _PRELUDE + _PROBE.format(name=name, expression=expression)
+        if submitted:
+            self.rayform("ssh", "--", "ray", "job", "submit", "--no-wait", "--", "python", "-c", program)
+        else:
+            self.start(Path(sys.prefix, "bin/rayform"), "ssh", "--", "python", "-c", program)
+        self.rayform("ssh", f"until [ -e ~/{name}.ready ]; do sleep 0.2; done")
+
+    def probe(self, names, group):
+        """Returns each driver's two values. The group "" ends the drivers."""
+        ask = "echo {group} >~/{0}.draft; mv ~/{0}.draft ~/{0}.ask; "
+        wait = "until [ -s ~/{0}.answer ]; do sleep 0.2; done; cat ~/{0}.answer; rm ~/{0}.answer; "
+        script = "".join(each.format(name, group=group) for each in (ask, wait) for name in names)
+        return [json.loads(line) for line in self.rayform("ssh", script).splitlines()[-len(names) :]]
 
     def job(self, name):
         """The state that Ray's Jobs API gives."""

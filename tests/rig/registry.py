@@ -14,6 +14,7 @@ from pathlib import Path
 import flask
 import uv
 
+from rayform.core.versions import launcher_ray_version
 from tests.rig.paths import DOWNLOADS
 
 _PROGRAMS = (
@@ -29,15 +30,17 @@ class Registry:
         self._manifests = {}
         self.pulls = []
         """(address, image) pairs."""
-        self._base = self._base_layer()
+        self._bases = {}
         self._application = flask.Flask(__name__)
         self._application.before_request(self._require_login)
         self._application.get("/v2/", endpoint="ping")(dict)
         self._application.get("/v2/<path:repository>/manifests/<tag>")(self._manifest)
         self._application.get("/v2/<path:repository>/blobs/<digest>")(self._blob)
 
-    def push(self, image, user="root", files=None):
-        """The image holds its own name in /image. `files` replace the base's."""
+    def push(self, image, user="root", files=None, python="python", ray=None):
+        """The image holds its own name in /image. `files` replace the base's. `python` is one of the downloads."""
+        made_from = python, ray or launcher_ray_version()
+        self._bases[made_from] = self._bases.get(made_from) or self._base_layer(*made_from)
         host, _, name = image.partition("/") if "." in image.split("/")[0] else ("registry-1.docker.io", "", image)
         self._https.route(host, self._application)
         top = self._folder / "top.tar"
@@ -46,7 +49,7 @@ class Registry:
                 member = tarfile.TarInfo(path)
                 member.size = len(text)
                 tar.addfile(member, io.BytesIO(text.encode()))
-        layers = [self._base, self._store(top)]
+        layers = [self._bases[made_from], self._store(top)]
         environment = self._hosts.environment | {"PATH": "/opt/python/bin:/usr/bin"}
         environment |= {} if user == "root" else {"HOME": f"/home/{user}"}
         config = {
@@ -72,18 +75,18 @@ class Registry:
         size = path.rename(self._folder / digest).stat().st_size
         return {"mediaType": "application/vnd.docker.image.rootfs.diff.tar.gzip", "digest": digest, "size": size}
 
-    def _base_layer(self):
+    def _base_layer(self, python, ray):
         """Kept between runs, for as long as its recipe and its wheels are the same."""
         recipe = Path(__file__).read_bytes() + (DOWNLOADS / "wheels.done").read_bytes()
-        kept = DOWNLOADS / f"image-{hashlib.sha256(recipe).hexdigest()[:12]}.tar"
+        kept = DOWNLOADS / f"image-{python}-{ray}-{hashlib.sha256(recipe).hexdigest()[:12]}.tar"
         if not kept.exists():
-            self._build_base()
-            for old in DOWNLOADS.glob("image-*.tar"):
+            self._build_base(python, ray)
+            for old in DOWNLOADS.glob(f"image-{python}-{ray}-*.tar"):
                 old.unlink(missing_ok=True)
             Path(shutil.move(self._folder / "base.tar", DOWNLOADS / f"draft-{uuid.uuid4()}")).rename(kept)
         return self._store(Path(shutil.copy(kept, self._folder)))
 
-    def _build_base(self):
+    def _build_base(self, download, ray):
         root = self._folder / "root"
         for folder in ("usr/bin", "etc", "root", "home/ray", "tmp"):
             (root / folder).mkdir(parents=True)
@@ -103,7 +106,7 @@ class Registry:
 
         python = root / "opt/python"
         unused = shutil.ignore_patterns("include", "share", "conda-meta", "*.a", "libicu*", "test")
-        shutil.copytree(DOWNLOADS / "python", python, symlinks=True, ignore=unused)
+        shutil.copytree(DOWNLOADS / download, python, symlinks=True, ignore=unused)
         install = [
             "pip",
             "install",
@@ -114,8 +117,9 @@ class Registry:
             "--python",
             python / "bin/python",
         ]
+        links = [f"--find-links={folder}" for folder in DOWNLOADS.glob("*wheels") if folder.is_dir()]
         subprocess.run(
-            [uv.find_uv_bin(), *install, "--find-links", DOWNLOADS / "wheels", "--compile-bytecode", "ray[default]"],
+            [uv.find_uv_bin(), *install, *links, "--compile-bytecode", f"ray[default]=={ray}"],
             check=True,
         )
         (python / "bin/ray").write_text('#!/bin/sh\nexec python -m ray.scripts.scripts "$@"\n')

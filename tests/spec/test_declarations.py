@@ -9,7 +9,7 @@ from rayform.core.changes import Effect, classify
 from rayform.core.fingerprint import fingerprint, non_default_values
 from rayform.core.plan import Contents
 from rayform.spec import ClusterSpec
-from rayform.spec.declarations import ALL, OnChange, declaration
+from rayform.spec.declarations import ALL, SOFTWARE, OnChange, declaration
 from rayform.spec.load import merge, models_in
 from rayform.spec.values import Model
 from tests.specs import AWS, GCP, LOCAL, outline_of, spec_of
@@ -48,19 +48,22 @@ def test_a_key_that_leaves_one_out_is_an_error(given):
 def test_changing_a_key_does_what_it_declares(source):
     spec, contents = spec_of(source), Contents(requirement_lines={})
     values = non_default_values(spec)
-    old = fingerprint(spec, values, contents, "2.61.0", {})
+    old = fingerprint(spec, values, contents, {})
     expected = {
         OnChange.LIVE: Effect.LIVE,
         OnChange.WORKERS: Effect.GROUPS,
         OnChange.CLUSTER: Effect.REPLACE,
     }
     for path, chain in keys(ClusterSpec):
-        if effect_of(chain) is OnChange.PER_KEY or not all(spec.target in each.targets.names for each in chain):
+        # test_changes.py has the keys of the software, whose effect depends on the values.
+        if effect_of(chain) in (OnChange.PER_KEY, *SOFTWARE) or not all(
+            spec.target in each.targets.names for each in chain
+        ):
             continue
         patch = "new"
         for key in reversed(path):
             patch = {key: patch}
-        change = classify(old, outline_of(spec, fingerprint(spec, merge(values, patch), contents, "2.61.0", {})))
+        change = classify(old, outline_of(spec, fingerprint(spec, merge(values, patch), contents, {})))
         if path[0] == "workers" and effect_of(chain) is OnChange.NODES:
             assert (change.effect, change.stale) == (Effect.GROUPS, {"cpu"}), path
         else:

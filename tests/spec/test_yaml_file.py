@@ -9,7 +9,7 @@ head: {machine: m6i.xlarge}
 workers:
   a: {machine: c5.4xlarge, max: 4, spot: true}
   b: {machine: c5.4xlarge, max: 2, spot: true}
-software: {python: "3.10"}
+software: {python: "3.10", ray: "2.60"}
 """
 
 
@@ -29,7 +29,7 @@ def saved(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.replace('"3.10"', "3.10"),
+        CLEAN.replace('"3.10"', "3.10").replace('"2.60"', "2.60"),
         CLEAN.replace("true", "yes"),
         CLEAN.replace("max: 4", 'max: "4"'),
         f"---\n# 集群 ✓\n{CLEAN}buckets:\n",

@@ -41,7 +41,7 @@ def record(cloud, name):
     is_job = "config" not in request
     return {
         "resources": sorted(cloud.urns()),
-        "digests": json.loads(steps["ray-up"]["stdin"])["settings"]
+        "digests": json.loads(steps["ray-up"]["stdin"])
         if is_job
         else request["config"]["metadata"]["rayform"]["fingerprint"],
         "triggers": teardown.get("triggers") or teardown["home"],

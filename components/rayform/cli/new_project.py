@@ -59,7 +59,7 @@ def _project_files(name: str, spec: str) -> dict[str, str]:
     origin = json.loads(distribution("rayform").read_text("direct_url.json") or "{}")
     requirements = [
         requirement(origin),
-        "# The nodes get this Ray, so a change rebuilds the cluster.",
+        "# A new cluster gets this Ray, unless the spec chooses another.",
         f"ray[default]=={version('ray')}",
     ]
     return {

@@ -14,8 +14,10 @@ from rayform.core.names import digest, group_id, group_ids
 from rayform.core.plan import Contents
 from rayform.core.versions import DEFAULT_PYTHON
 from rayform.node.messages import Fingerprint
+from rayform.node.software.recipe import GroupDigests
 from rayform.spec import HEAD, ClusterSpec
-from rayform.spec.declarations import OnChange, declaration
+from rayform.spec.declarations import SOFTWARE, OnChange, declaration
+from rayform.spec.software import read_at_rays_start
 
 Values: TypeAlias = dict[str, Any]
 """Part of a spec as plain data."""
@@ -59,22 +61,41 @@ def select(model: BaseModel, values: Values, wanted: Collection[OnChange]) -> Va
     return selected
 
 
-def fingerprint(
-    spec: ClusterSpec, values: Values, contents: Contents, ray_version: str, secrets: Mapping[str, str]
-) -> Fingerprint:
+def fingerprint(spec: ClusterSpec, values: Values, contents: Contents, secrets: Mapping[str, str]) -> Fingerprint:
     """Digests the spec. `values` is `non_default_values(spec)` with its Outputs resolved."""
-    plain = without_implied_defaults(spec, values)
-    digester, literal = _Digester(spec, plain), _Digester(spec, values)
+    digester = _Digester(spec, without_implied_defaults(spec, values))
     home = digester.home()
     # Slow on purpose: the digest is public, and a secret may be a weak password.
     hidden = {
         key: hashlib.scrypt(text.encode(), salt=home.encode(), n=2**14, r=8, p=1).hex() for key, text in secrets.items()
     }
-    groups = {id_: digester.group(name, contents, ray_version, hidden) for name, id_ in group_ids(spec.groups).items()}
-    as_written = {group_id(name): literal.group(name, contents, ray_version, hidden) for name in spec.groups}
-    everything = digest([values, dict(contents.files)], 8)
+    literal, plain = (
+        {group_id(name): each.group_in_format_1(name, contents, hidden) for name in spec.groups}
+        for each in (_Digester(spec, values), digester)
+    )
     return Fingerprint(
-        home=home, everything=everything, groups=groups, as_written={} if as_written == groups else as_written
+        home=home,
+        everything=digest([values, dict(contents.files)], 8),
+        groups={id_: digester.machines(name) for name, id_ in group_ids(spec.groups).items()},
+        software={name: _software(spec, name, contents, hidden) for name in spec.groups},
+        format_1=[literal] if literal == plain else [literal, plain],
+    )
+
+
+def _software(spec: ClusterSpec, group: str, contents: Contents, secrets: Mapping[str, str]) -> GroupDigests:
+    """Ray's version is not among these, as a spec that names none leaves a running cluster with the one it has."""
+    own, shared = spec.software_of(group), spec.software
+    container = digest([own.image, own.run_options]) if own.image else ""
+    runtime = digest([container or contents.versions.python, read_at_rays_start({**own.env, **secrets})])
+    files = [contents.requirements[path] for path in own.requirements]
+    for_all = [shared.index, non_default_values(shared.project), dict(contents.sources), secrets]
+    return GroupDigests(
+        environment=digest([runtime, non_default_values(own), files, *for_all]),
+        runtime=runtime,
+        container=container,
+        apt=list(own.apt),
+        setup=list(map(digest, own.setup)),
+        host_setup=list(map(digest, own.host_setup)),
     )
 
 
@@ -89,12 +110,23 @@ class _Digester:
         network = {key: _unordered(value) for key, value in section.pop("network", {}).items()}
         return digest([top.pop("name"), self._spec.target, location, network, *_later_keys(top, section)], 8)
 
-    def group(self, name: str, contents: Contents, ray_version: str, secrets: Mapping[str, str]) -> str:
-        """Covers what this group's nodes are made from."""
-        group = self._values.get(HEAD, {}) if name == HEAD else self._values["workers"][name]
-        own = select(self._spec.groups[name], group, set(OnChange) - {OnChange.LIVE, OnChange.PER_KEY})
+    def machines(self, name: str) -> str:
+        """Covers what only a new node can change, which includes whether there is a container."""
+        return self._group(name, (), [bool(self._spec.software_of(name).image)], "", {})
 
-        top, section = self._outside_groups(OnChange.NODES)
+    def group_in_format_1(self, name: str, contents: Contents, secrets: Mapping[str, str]) -> str:
+        files = [contents.requirements[path] for path in self._spec.software_of(name).requirements]
+        return self._group(name, SOFTWARE, files, contents.versions.ray, secrets)
+
+    def _group(
+        self, name: str, also: Collection[OnChange], more: list[Any], ray_version: str, secrets: Mapping[str, str]
+    ) -> str:
+        group = self._values.get(HEAD, {}) if name == HEAD else self._values["workers"][name]
+        own = select(
+            self._spec.groups[name], group, {*also, *set(OnChange) - SOFTWARE - {OnChange.LIVE, OnChange.PER_KEY}}
+        )
+
+        top, section = self._outside_groups(OnChange.NODES, *also)
         software = top.pop("software", {})
         shared = [software, secrets, section.pop("ssh_user", None), ray_version]
         later = _later_keys(top, section)
@@ -111,13 +143,12 @@ class _Digester:
             revision = section.pop("image_revision", None)
             later += _later_keys(top, section)
 
-        files = [contents.requirements[path] for path in self._spec.software_of(name).requirements]
-        return digest([shared, own, identity, revision, files, *later], 7)
+        return digest([shared, own, identity, revision, more, *later], 7)
 
-    def _outside_groups(self, on_change: OnChange) -> tuple[Values, Values]:
-        """The keys with this effect at the top level, and those in the target's section."""
+    def _outside_groups(self, *effects: OnChange) -> tuple[Values, Values]:
+        """The keys with these effects at the top level, and those in the target's section."""
         ungrouped = {key: value for key, value in self._values.items() if key not in (HEAD, "workers")}
-        top = select(self._spec, ungrouped, [on_change])
+        top = select(self._spec, ungrouped, effects)
         return top, top.pop(self._spec.target, {})
 
 

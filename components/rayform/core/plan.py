@@ -9,6 +9,9 @@ from pydantic import BaseModel
 
 from rayform.core.machines import Machine
 from rayform.core.names import digest, workspace_path
+from rayform.core.versions import DEFAULT_PYTHON, Versions, launcher_ray_version
+from rayform.node.messages import SoftwareToSend
+from rayform.node.software.recipe import UvProject
 
 RayConfig: TypeAlias = dict[str, Any]
 """Ray's own cluster config, or a part of it."""
@@ -47,12 +50,16 @@ class TargetConfig:
 
 @dataclass(frozen=True)
 class Contents:
-    """Digests of the project's files, so that an edit is a change to the config."""
+    """What is read from the project's files. With their digests, an edit is a change to the config."""
 
     files: Mapping[str, str] = field(default_factory=dict)
     """By place on the node."""
     requirement_lines: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
     """By path in the project: the lines to install ("txt") and the constraints."""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """The folders that are installed, by path in the project."""
+    project: UvProject | None = None
+    versions: Versions = field(default_factory=lambda: Versions(launcher_ray_version(), "", DEFAULT_PYTHON))
 
     @cached_property
     def requirements(self) -> dict[str, str]:
@@ -64,8 +71,7 @@ class Proof(BaseModel):
 
     commands: list[str]
     """To try on the running head."""
-    requirements: dict[str, str]
-    ray: str
+    software: SoftwareToSend
     images: dict[str, bool]
     """With whether each is in the cloud's own registry."""
     quotas: dict[str, int]

@@ -1,7 +1,7 @@
 """What RayCluster gives a target, and what it gets back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import pulumi
@@ -26,7 +26,6 @@ class Context:
     cluster: str
     spec: ClusterSpec
     contents: Contents
-    ray_version: str
     node_secrets: Mapping[str, pulumi.Output[str]]
 
     def options(self, depends_on: Sequence[pulumi.Resource] = ()) -> pulumi.ResourceOptions:
@@ -35,11 +34,12 @@ class Context:
     def fingerprint(self) -> pulumi.Output[Fingerprint]:
         resolved = pulumi.Output.all(non_default_values(self.spec), dict(self.node_secrets))
         return pulumi.Output.unsecret(
-            resolved.apply(lambda known: fingerprint(self.spec, known[0], self.contents, self.ray_version, known[1]))
+            resolved.apply(lambda known: fingerprint(self.spec, known[0], self.contents, known[1]))
         )
 
-    def config(self, target: TargetConfig, fingerprint: Fingerprint) -> RayConfig:
-        return ray_config(self.spec, self.cluster, target, self.contents, self.ray_version, fingerprint)
+    def config(self, target: TargetConfig, fingerprint: Fingerprint, report: DriftReport) -> RayConfig:
+        versions = replace(self.contents.versions, ray=report.ray or self.contents.versions.ray)
+        return ray_config(self.spec, self.cluster, target, replace(self.contents, versions=versions), fingerprint)
 
     def early_config(self, auth: RayConfig, fingerprint: Fingerprint) -> RayConfig:
         """The part of the config that is known before any resource is: enough to find and reach the cluster."""
@@ -48,6 +48,7 @@ class Context:
             groups=group_limits(self.spec),
             fingerprint=fingerprint,
             shutdown=shutdown_times(self.spec),
+            rays=self.contents.versions.rays,
         )
         return {"cluster_name": self.cluster, "auth": auth, "metadata": {"rayform": outline.model_dump()}}
 

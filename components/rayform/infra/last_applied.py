@@ -1,15 +1,17 @@
 """Remembers the settings of the last update that succeeded, so that a preview can name what replaces nodes."""
 
-import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import pulumi
+from pydantic import TypeAdapter
 
-from rayform.core.causes import CLUSTER, HOME, Settings, causes, settings_of
+from rayform.core.causes import CLUSTER, HOME, Setting, Settings, causes, settings_of
 from rayform.core.fingerprint import non_default_values
 from rayform.infra.context import Context
 from rayform.launch.drift import DISKS_GO, DriftReport
+
+_SETTINGS = TypeAdapter(Settings)
 
 Store: TypeAlias = Callable[[pulumi.Output[str], pulumi.ResourceOptions], pulumi.Output[str | None]]
 """Makes a resource that only holds a text, as its property `stdin`, and returns that property."""
@@ -26,14 +28,19 @@ def name_causes(
 
     def settings(known: list[Any]) -> str:
         values, secrets, name, place = known
-        own = settings_of(context.spec, values, context.contents, context.ray_version, secrets)
-        return json.dumps(own | {CLUSTER: name, HOME: place}, sort_keys=True)
+        own = settings_of(context.spec, values, context.contents, secrets)
+        return _SETTINGS.dump_json(own | {CLUSTER: Setting(digests=[name]), HOME: Setting(digests=[place])}).decode()
 
     def tell(old: Settings, new: Settings, found: DriftReport) -> None:
         is_moved = any(old.get(key, new[key]) != new[key] for key in (CLUSTER, HOME))
-        if (is_moved or found.disruptive) and old and (named := causes(old, new)):
-            old_nodes = f" Any nodes of {old[CLUSTER]} are removed. {DISKS_GO}" * (not found.disruptive)
-            pulumi.log.warn(f"Nodes are replaced because of: {', '.join(named)}.{old_nodes}", context.parent)
+        if not old or not (is_moved or found.disruptive):
+            return
+        replacing, restarting = causes(old, new)
+        if replacing:
+            old_nodes = f" Any nodes of {old[CLUSTER].digests[0]} are removed. {DISKS_GO}" * (not found.disruptive)
+            pulumi.log.warn(f"Nodes are replaced because of: {', '.join(replacing)}.{old_nodes}", context.parent)
+        if restarting and not (is_moved or found.replaces_the_head):
+            pulumi.log.warn(f"Ray restarts because of: {', '.join(restarting)}.", context.parent)
 
     given = pulumi.Output.all(non_default_values(context.spec), dict(context.node_secrets), *identity)
     wanted: pulumi.Output[str] = pulumi.Output.secret(given.apply(settings))
@@ -43,5 +50,5 @@ def name_causes(
     stored = store(wanted, context.options([up]).merge(options))
     if is_preview:
         pulumi.Output.all(stored, wanted, report).apply(
-            lambda known: tell(json.loads(known[0] or "{}"), json.loads(known[1]), known[2])
+            lambda known: tell(_SETTINGS.validate_json(known[0] or "{}"), _SETTINGS.validate_json(known[1]), known[2])
         )

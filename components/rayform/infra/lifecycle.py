@@ -60,7 +60,7 @@ class Lifecycle:
             "gate",
             context.options(),
             create="gate",
-            stdin=early_request(proof(context.spec, nodes, context.contents, context.ray_version, quotas)),
+            stdin=early_request(proof(context.spec, nodes, context.contents, quotas)),
             environment=self._environment_of_launch,
             gets_last_output=True,
         )
@@ -86,7 +86,7 @@ class Lifecycle:
         resource of its own, made before `ray up` starts.
         """
         context, secrets = self._context, self.secrets
-        config = pulumi.Output.all(target, self._fingerprint).apply(lambda known: context.config(*known))
+        config = pulumi.Output.all(target, self._fingerprint, self._drift).apply(lambda known: context.config(*known))
         request = pulumi.Output.all(config, self._place).apply(lambda known: context.request(*known))
         # Running nodes can take neither a new key nor a new token.
         keys = pulumi.Output.unsecret(pulumi.Output.all(secrets.ssh_public_key, secrets.auth_token).apply(digest))

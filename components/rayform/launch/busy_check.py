@@ -4,12 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from rayform.core.changes import Change, Effect
+from rayform.core.changes import Change, Effect, classify
 from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError, NeverStartedError
-from rayform.launch.head_tags import change_from
+from rayform.launch.head_tags import change_from, has_other_software
 from rayform.launch.process import say
 from rayform.launch.request import Request
 from rayform.node.messages import ClusterStatus, Fingerprint, Outline
@@ -18,17 +18,20 @@ _LISTED = 20
 _INTERRUPT = "set `when_busy: interrupt` in the spec"
 
 
-def change_to(request: Request, fleet: Fleet, head: Node) -> Change:
+def change_to(request: Request, fleet: Fleet, head: Node, trusts_tags: bool = True) -> Change:
     """Says what the request does to the cluster that this head runs."""
-    # A head that the user started with `ray up` has no tags of ours, but it has its config.
-    if not (running := Fingerprint.from_tags(head.tags)):
-        try:
-            running = HeadClient(fleet, head).status().fingerprint
-        except HeadError as error:
-            if request.when_busy != "interrupt":
-                raise _may_be_busy(error) from None
-            return Change(Effect.NONE)
-    return change_from(running, head, request.outline)
+    client, running, applied = HeadClient(fleet, head), Fingerprint.from_tags(head.tags), None
+    if running and classify(running, request.outline).replaces_all_nodes:
+        return classify(running, request.outline)
+    try:
+        # A head that the user started with `ray up` has no tags of ours, but it has its config.
+        running = running or client.status().fingerprint
+        if not trusts_tags or has_other_software(head, request.outline):
+            applied = client.applied()
+    except HeadError as error:
+        if request.when_busy != "interrupt" and not isinstance(error, NeverStartedError):
+            raise _may_be_busy(error) from None
+    return change_from(running, head, request.outline, applied) if running else Change(Effect.NONE)
 
 
 def protect_work(request: Request, fleet: Fleet, head: Node, change: Change, silence_is_idle: bool = False) -> None:
@@ -68,7 +71,7 @@ def wait_or_refuse(list_work: Callable[[], Sequence[str]], when_busy: str, timeo
 
 def work_at_risk(status: ClusterStatus, change: Change, wanted: Outline) -> list[str]:
     """Lists the jobs and actors that the change could kill."""
-    if change.ends_all_nodes:
+    if change.ends_all_work:
         return [f"{work.kind} {work.name}" for work in status.work]
     hosts = {work.node for work in status.work}
     nodes = status.nodes + status.draining
@@ -78,7 +81,7 @@ def work_at_risk(status: ClusterStatus, change: Change, wanted: Outline) -> list
     at_risk = {
         node: group
         for node, group in busy.items()
-        if group != "head" and (group in change.stale or counts[group] > wanted.max_of(group))
+        if group != "head" and (group in change.stale | change.restarted or counts[group] > wanted.max_of(group))
     }
     # Ray does not say whose tasks or objects keep a node busy, so any job may be the one.
     return [

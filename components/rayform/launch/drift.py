@@ -5,16 +5,17 @@ import uuid
 
 from pydantic import BaseModel, Field
 
-from rayform.core.changes import Change, Effect
+from rayform.core.changes import Change, Effect, classify
 from rayform.core.errors import LaunchError
 from rayform.core.times import duration
 from rayform.launch import engine
 from rayform.launch.fleet import Fleet, Node, OpenFleet
 from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError
-from rayform.launch.head_tags import LAUNCH_TAG, change_from, has_new_time_limit
+from rayform.launch.head_tags import LAUNCH_TAG, change_from, has_new_time_limit, has_other_software, ray_to_keep
 from rayform.launch.request import Request, Secrets
 from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
+from rayform.spec import HEAD
 
 DISKS_GO = "Whatever is on their disks is lost."
 
@@ -25,6 +26,10 @@ class DriftReport(BaseModel):
     news: str = ""
     """What to tell the user."""
     disruptive: bool = False
+    """Whether it may replace nodes or restart Ray."""
+    replaces_the_head: bool = False
+    ray: str | None = None
+    """The running cluster's Ray, if it stays."""
 
 
 def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_preview: bool) -> DriftReport:
@@ -44,12 +49,24 @@ def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_pr
         return DriftReport(news=f"the head's set-up did not finish, so all nodes are replaced. {DISKS_GO}")
     if LAUNCH_TAG not in head.tags or not (running := Fingerprint.from_tags(head.tags)):
         return DriftReport()
-    change = change_from(running, head, request.outline)
-    if change.is_disruptive:
-        return DriftReport(news=_news(request, head, change), disruptive=True)
-    if change.effect is Effect.LIVE:
-        return DriftReport(launch_id=head.tags[LAUNCH_TAG], news=_news(request, head, change))
     Workspace(request.cluster).write_secrets(secrets)
+    report = _compare(request, fleet, head, running, is_preview)
+    return report if report.replaces_the_head else report.model_copy(update={"ray": ray_to_keep(head, request.outline)})
+
+
+def _compare(request: Request, fleet: Fleet, head: Node, running: Fingerprint, is_preview: bool) -> DriftReport:
+    applied, unsure = None, ""
+    if has_other_software(head, request.outline) and not classify(running, request.outline).replaces_all_nodes:
+        try:
+            applied = HeadClient(fleet, head, patient=False).applied()
+        except HeadError as error:
+            unsure = f"{request.cluster}: its software changes, and the head could not be asked how: {error}"
+    change = change_from(running, head, request.outline, applied)
+    if change.is_disruptive or unsure:
+        news = filter(None, [_news(request, head, change) * change.is_disruptive, unsure])
+        return DriftReport(news="\n".join(news), disruptive=True, replaces_the_head=change.replaces_all_nodes)
+    if change.effect is not Effect.NONE:
+        return DriftReport(launch_id=head.tags[LAUNCH_TAG], news=_news(request, head, change))
     return _check_health(request, fleet, head, is_preview)
 
 
@@ -75,11 +92,30 @@ def _news(request: Request, head: Node, change: Change) -> str:
             f"{request.cluster} has run for {duration(age)}, and shutdown.after is {duration(after)}, so all nodes"
             f" end within minutes of this update. {DISKS_GO}"
         )
-    news = f"{request.cluster}: {change.effect.value}"
-    if change.effect is Effect.GROUPS:
-        news += f" (groups: {', '.join(sorted(change.stale) + [f'{change.removed} removed'] * bool(change.removed))})"
-    if change.is_disruptive:
-        news += f". {DISKS_GO}"
+    news = (
+        f"{request.cluster}: {'. '.join(filter(None, [_replacement(change), _restart(change)])) or change.effect.value}"
+    )
     if after and has_new_time_limit(head, request.outline) and not change.replaces_all_nodes:
         news = f"{news.removesuffix('.')}. In about {duration(after - age)} the cluster ends, even if it is busy."
     return news
+
+
+def _replacement(change: Change) -> str:
+    if change.effect not in (Effect.GROUPS, Effect.REBUILD, Effect.REPLACE):
+        return ""
+    text = "some worker nodes are replaced" if change.restarted else change.effect.value
+    if change.effect is Effect.GROUPS:
+        text += f" (groups: {', '.join(sorted(change.stale) + [f'{change.removed} removed'] * bool(change.removed))})"
+    if change.undoes_a_command:
+        text += ". A command that has run on them was changed or removed, and cannot be undone in place"
+    return f"{text}. {DISKS_GO}".removesuffix("." * bool(change.restarted))
+
+
+def _restart(change: Change) -> str:
+    if not change.restarted:
+        return ""
+    where = "all groups" if HEAD in change.restarted else f"groups: {', '.join(sorted(change.restarted))}"
+    text = f"{Effect.RESTART.value} ({where})."
+    if change.new_containers:
+        text += " They get new containers, without the files that are in the old ones outside /scratch."
+    return text

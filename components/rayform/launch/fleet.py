@@ -89,17 +89,11 @@ class Fleet(ABC):
         """The environment in which Ray's CLI acts on these nodes."""
 
     def run(self, node: Node, script: str, timeout: float, given: str = "") -> subprocess.CompletedProcess[str]:
-        words, environment = self.command(node, script)
-        return subprocess.run(
-            words,
-            env=environment,
-            input=given,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-            start_new_session=True,
-        )
+        return run_quietly(*self.command(node, script), timeout, given)
+
+    def run_on_the_machine(self, node: Node, script: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        """As `run`, but outside any container."""
+        return self.run(node, script, timeout)
 
     def ends_itself(self, node_config: RayConfig) -> bool:
         """Whether such a node gets our boot script, which ends it if no head ever sets it up."""
@@ -125,6 +119,21 @@ class Fleet(ABC):
 
     def head(self) -> Node | None:
         return next((node for node in self.nodes() if node.is_head and node.running), None)
+
+
+def run_quietly(
+    words: list[str], environment: dict[str, str], timeout: float, given: str = ""
+) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        words,
+        env=environment,
+        input=given,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        start_new_session=True,
+    )
 
 
 OpenFleet: TypeAlias = Callable[[ClusterRef, Secrets], Fleet]

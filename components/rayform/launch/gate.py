@@ -49,7 +49,7 @@ def _identity(request: Request) -> tuple[object, ...]:
 
 
 def _check(request: Request, secrets: Secrets, change: Change, fleet: Fleet, head: Node, open_fleet: OpenFleet) -> None:
-    if change.replaces_all_nodes or change.stale:
+    if change.replaces_all_nodes or change.stale:  # Any other change is built beside what runs.
         prove(request, secrets, open_fleet(request, secrets), fleet, head)
     protect_work(request, fleet, head, change)
     if change.replaces_all_nodes:

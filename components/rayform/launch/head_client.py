@@ -3,16 +3,22 @@
 import json
 import subprocess
 import time
+from collections.abc import Callable
+
+from pydantic import TypeAdapter
 
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
-from rayform.node.messages import PROTOCOL, ClusterMetadata, ClusterStatus, Versioned
-from rayform.node.paths import ENVIRONMENT, SENT_FOLDER
+from rayform.launch.process import set_up_failure
+from rayform.node.messages import PROTOCOL, ClusterMetadata, ClusterStatus, Versioned, WorkerUpdate
+from rayform.node.paths import ENVIRONMENT, SENT_FOLDER, UPDATE_VARIABLE
+from rayform.node.software.recipe import Applied
 
 RAY_LOGS = '"${RAY_TMPDIR:-/tmp}"/ray/session_latest/logs'
 _SSH_FAILED = 255
 _NEVER_STARTED = 86
 _TIMEOUT = 120
+_APT_TIMEOUT = 900
 
 
 class HeadError(LaunchError):
@@ -49,6 +55,11 @@ class HeadClient:
         except ValueError:
             return None
 
+    def applied(self) -> Applied | None:
+        """The software that the nodes have. A head of format 1 has no such record."""
+        text = self.run(f"cat {SENT_FOLDER}/pins/applied.json 2>/dev/null || true").strip()
+        return TypeAdapter(Applied).validate_json(text.splitlines()[-1]) if text.endswith("}") else None
+
     def hold_autoscaler(self) -> None:
         """Stops the autoscaler, and saves the config that it had."""
         self._script("autoscaler.py hold")
@@ -61,8 +72,19 @@ class HeadClient:
         """Starts the autoscaler on the head's new config."""
         self._script("autoscaler.py resume")
 
-    def sync_workers(self, timeout: float) -> None:
-        self._script("sync_workers.py", timeout)
+    def update_workers(self, update: WorkerUpdate, timeout: float) -> None:
+        output = self.run(f"python -B {SENT_FOLDER}/update_workers.py", timeout, update.model_dump_json())
+        if failure := set_up_failure(output):
+            raise LaunchError(failure)
+
+    def switch_software(self, restarts: bool) -> None:
+        """Makes the environment that the head has prepared the one for new jobs."""
+        kind = "restart" if restarts else "live"
+        self.run(f"{UPDATE_VARIABLE}={kind} bash {SENT_FOLDER}/software.sh switch head", _APT_TIMEOUT)
+
+    def run_on_the_machine(self, command: str) -> None:
+        """Runs it outside the container."""
+        self._patiently(lambda: self._fleet.run_on_the_machine(self.node, command, _TIMEOUT), _TIMEOUT)
 
     def autoscaler_log(self) -> str:
         return self.run(f"tail -q -n 15 {RAY_LOGS}/monitor.log {RAY_LOGS}/monitor.err || true")
@@ -73,10 +95,13 @@ class HeadClient:
             "[ -e ~/.rayform/started ] ||"
             f" {{ cat ~/.rayform/failure 2>/dev/null; exit {_NEVER_STARTED}; }}; . {ENVIRONMENT} && {command}"
         )
+        return self._patiently(lambda: self._fleet.run(self.node, script, timeout, given), timeout)
+
+    def _patiently(self, run: Callable[[], subprocess.CompletedProcess[str]], timeout: float) -> str:
         fleet, head, deadline = self._fleet, self.node, time.monotonic() + self._patience
         while True:
             try:
-                result = fleet.run(head, script, timeout, given)
+                result = run()
             except subprocess.TimeoutExpired:
                 raise HeadUnreachableError(f"the head ({head.id}) did not answer in {timeout:.0f} s") from None
             if not result.returncode:
@@ -87,7 +112,8 @@ class HeadClient:
                     f"the head's set-up failed: {reason}" if reason else "Ray has not been started on the head"
                 )
             if result.returncode != _SSH_FAILED:
-                raise HeadError(f"the head ({head.id}) failed to answer: {_without_traceback(result.stderr)}")
+                cause = f"the head ({head.id}) failed to answer: {_without_traceback(result.stderr)}"
+                raise HeadError(set_up_failure(result.stdout) or cause)
             known = fleet.known_error(result.stderr)
             if time.monotonic() >= deadline or (known and known.ends_ray_up):
                 cause = result.stderr.strip()[-600:] + (f"\n{known.fix}" if known else "")

@@ -3,9 +3,12 @@
 Whatever cannot be found out, for want of a right or of an answer, counts as sound.
 """
 
+import base64
 import json
 import re
 import shlex
+import shutil
+import tempfile
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
@@ -17,18 +20,23 @@ from rayform.launch.head_client import HeadClient, HeadError
 from rayform.launch.process import set_up_failure
 from rayform.launch.registry import why_not_pullable
 from rayform.launch.request import Request, Secrets
-from rayform.launch.workspace import secret_exports
-from rayform.project import Project
+from rayform.launch.workspace import write_scripts_and_software
 
 # The new nodes may have what the old head lacks, such as git or a compiler from `apt`.
-_SAYS_NOTHING = re.compile(r"Git executable not found|Failed to build|No space left|is the disk full")
+_SAYS_NOTHING = re.compile(
+    r"Git executable not found|Failed to build|Failed to download http\S+/cpython|No space left|is the disk full"
+)
 _TRIAL_SECONDS = 15 * 60
 
 
 def prove(request: Request, secrets: Secrets, new_fleet: Fleet, fleet: Fleet, head: Node) -> None:
     if not (proof := request.proof):
         return
-    problems = [*_quotas(proof, new_fleet), *_images(proof, new_fleet), *_packages(proof, secrets, fleet, head)]
+    problems = [
+        *_quotas(proof, new_fleet),
+        *_images(proof, new_fleet),
+        *_packages(request, proof, secrets, fleet, head),
+    ]
     if problems:
         listed = "".join(f"\n  {problem}" for problem in problems)
         raise LaunchError(f"the new nodes could not start:{listed}\nNo node was touched.")
@@ -51,19 +59,14 @@ def _images(proof: Proof, fleet: Fleet) -> Iterator[str]:
             yield f"the image {image} {reason}"
 
 
-def _packages(proof: Proof, secrets: Secrets, fleet: Fleet, head: Node) -> Iterator[str]:
-    node = files("rayform.node")
-    sent = {each.name: each.read_text() for each in (node / "setup").iterdir() if each.name.endswith(".sh")}
-    sent["secrets.sh"] = secret_exports(secrets)
+def _packages(request: Request, proof: Proof, secrets: Secrets, fleet: Fleet, head: Node) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_scripts_and_software(Path(folder, "sent"), proof.software, request.outline.fingerprint, secrets)
+        archive = Path(shutil.make_archive(f"{folder}/sent", "zip", Path(folder, "sent"))).read_bytes()
+    given = json.dumps({"archive": base64.b64encode(archive).decode(), "commands": proof.commands})
+    command = f"python -I -c {shlex.quote((files('rayform.node') / 'trial.py').read_text())}"
     try:
-        sent |= Project(Path.cwd()).requirement_files(proof.requirements, proof.ray)
-    except ValueError as error:
-        raise LaunchError(str(error)) from None
-    command = f"python -I -c {shlex.quote((node / 'trial.py').read_text())}"
-    try:
-        output = HeadClient(fleet, head, patient=False).run(
-            command, _TRIAL_SECONDS, given=json.dumps({"files": sent, "commands": proof.commands})
-        )
+        output = HeadClient(fleet, head, patient=False).run(command, _TRIAL_SECONDS, given)
     except HeadError:
         return
     if (failure := set_up_failure(output)) and not _SAYS_NOTHING.search(failure):

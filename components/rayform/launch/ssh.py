@@ -2,10 +2,11 @@
 
 import os
 import shlex
+import subprocess
 from pathlib import Path
 
 from rayform.core.plan import RayConfig
-from rayform.launch.fleet import Fleet, Node
+from rayform.launch.fleet import Fleet, Node, run_quietly
 
 # docker.sh leaves the way into the container there. The node knows best: the config may have changed since.
 # If the container is not running, the command runs on the machine, where Ray has never been started.
@@ -43,3 +44,6 @@ class SshFleet(Fleet):
         enter = _ENTER.format(flags="-it" if terminal else "-i")
         words = [*self.ssh(node, "-t" if terminal else "-T"), f"{enter} bash -c {shlex.quote(script)}"]
         return words, self.ray_environment()
+
+    def run_on_the_machine(self, node: Node, script: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        return run_quietly([*self.ssh(node, "-T"), script], self.ray_environment(), timeout)

@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from rayform.core.changes import Change, Effect, classify
 from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
@@ -18,9 +20,11 @@ from rayform.launch.process import say
 from rayform.launch.ray_adapter.launcher import RayLauncher
 from rayform.launch.readiness import wait_until_usable
 from rayform.launch.request import LaunchRequest, Secrets
+from rayform.launch.rollout import Rollout
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
+from rayform.spec import HEAD
 
 
 def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -> str:
@@ -30,11 +34,11 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -
     workspace.write(request, secrets)
     try:
         head = fleet.head()
-        change, restarts_ray = _plan(request, fleet, head)
+        change, is_dead = _plan(request, fleet, head)
         launch = _Launch(request, fleet, workspace, launch_id, deadline=time.monotonic() + request.timeout)
         removed: set[str] = set()
         if head and not change.replaces_all_nodes:
-            removed = launch.update(head, change, restarts_ray)
+            removed = launch.update(head, change, is_dead)
         else:
             launch.build()
         status = wait_until_usable(fleet, launch.deadline, removed)
@@ -47,8 +51,8 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -
 def _check_this_machine(request: LaunchRequest, fleet: Fleet) -> None:
     problems = missing(fleet.tools())
     wanted, installed = request.metadata.ray, launcher_ray_version()
-    if wanted != installed:
-        problems.append(f"the config is for Ray {wanted}, but the launcher's Python has {installed}")
+    if Version(wanted) > Version(installed):
+        problems.append(f"the config is for Ray {wanted}, but the launcher's Python has only {installed}")
     if problems:
         raise LaunchError("\n  ".join(["no node was launched, because on this machine:", *problems]))
 
@@ -72,7 +76,7 @@ def _plan(request: LaunchRequest, fleet: Fleet, head: Node | None) -> tuple[Chan
             fix = f"No node was touched. Try again; if the head is broken, terminate {head.id} and run `pulumi up`."
             raise LaunchError(f"{error}\n{fix}") from None
         is_dead = False  # Its config is damaged, and the update sends a new one.
-    change = change_to(request, fleet, head)
+    change = change_to(request, fleet, head, trusts_tags=False)
     if status and status.disk_is_full and not change.replaces_all_nodes:
         raise LaunchError(f"{status.head_problems[0]}\nNo node was touched.")
     protect_work(request, fleet, head, change)
@@ -95,7 +99,7 @@ class _Launch:
             sweep(fleet)
         say(f"Starting the head of {self.request.cluster} (log: {self.workspace.log})")
         try:
-            RayLauncher(self.workspace, fleet, self.deadline).start_cluster(self._early_workers())
+            self._ray.start_cluster(self._early_workers())
         except LaunchError:
             # The head stays, to be looked at. The workers that we launched beside it would only bill.
             sweep(fleet, lambda node: not node.is_head and not node.is_from_autoscaler)
@@ -103,15 +107,15 @@ class _Launch:
         say("The head is up")
         self._mark([node for node in fleet.nodes() if node.is_head and node.running])
 
-    def update(self, head: Node, change: Change, restarts_ray: bool) -> set[str]:
+    def update(self, head: Node, change: Change, is_dead: bool) -> set[str]:
         """Gives the running cluster the new config, and returns the ids of the nodes that it removed.
 
         The autoscaler sets nodes up from the config that it started with, so it is restarted. Nothing else of Ray is,
-        unless it has died.
+        unless it has died or the change needs it.
         """
         say(f"Updating {self.request.cluster}")
         fleet, client = self.fleet, HeadClient(self.fleet, head)
-        self._send_config(client, change, restarts_ray)
+        must_start_ray = self._send(client, change, is_dead)
 
         def is_stale(node: Node) -> bool:
             group = group_of(node.node_type)
@@ -125,36 +129,59 @@ class _Launch:
             own_tags = self.request.metadata.tags
             fleet.tag([node for node in fleet.nodes() if not own_tags.items() <= node.tags.items()], own_tags)
             self._mark([head])
-            client.sync_workers(self.deadline - time.monotonic())
+            if must_start_ray:
+                self._start_ray(client)
         finally:
             client.resume_autoscaler()
         return {node.id for node in stale}
 
-    def _send_config(self, client: HeadClient, change: Change, restarts_ray: bool) -> None:
-        """Leaves the head with the new config and files, with Ray running, and with its autoscaler stopped."""
-        ray, head = RayLauncher(self.workspace, self.fleet, self.deadline), client.node
-        ray.prepare_update(head)
+    def _send(self, client: HeadClient, change: Change, is_dead: bool) -> bool:
+        """Switches all nodes to the new config, software and files, or none. It leaves the autoscaler stopped.
+
+        Returns whether the head's Ray has still to be started.
+        """
+        head, rollout = client.node, Rollout(self.request, self.fleet, client, change, self.deadline)
         try:
-            with contextlib.suppress(NeverStartedError):  # Its container has gone.
+            try:
                 client.hold_autoscaler()
                 self._remove_old_tags(client)
                 # The agent may have been quicker. During a hold it is not.
-                restarts_ray = restarts_ray and not client.status().ray_running
-            if restarts_ray:
-                say("Starting Ray on the head again")
-                ray.restart_head(head)
-                client.hold_autoscaler()
-            else:
-                ray.update_head(head)
-            if not self._is_head(head):
-                raise LaunchError(f"the head {head.id} went away during the update, and its jobs with it")
+                is_dead = is_dead and not client.status().ray_running
+                has_nothing_to_keep = is_dead and not change.restarted
+            except NeverStartedError:  # Its container has gone.
+                has_nothing_to_keep = True
+            if has_nothing_to_keep:
+                self._start_ray(client)
+                protect_work(self.request, self.fleet, head, change)
+                return False
+            self._ray.prepare_head(head, HEAD in change.restarted, HEAD in change.new_containers)
+            self._check_is_head(head)
+            rollout.prepare_workers(client.status())
             # That can take minutes, in which a job may have started.
             protect_work(self.request, self.fleet, head, change)
+            rollout.switch()
         except LaunchError:
             if self._is_head(head):
+                rollout.discard()
                 with contextlib.suppress(NeverStartedError):
                     client.restore_autoscaler()
             raise
+        return is_dead or HEAD in change.restarted
+
+    def _start_ray(self, client: HeadClient) -> None:
+        """The new Ray's autoscaler finds the workers, sets them up again and starts Ray on them."""
+        say("Starting Ray on the head again")
+        self._ray.restart_head(client.node)
+        self._check_is_head(client.node)
+        client.hold_autoscaler()
+
+    @property
+    def _ray(self) -> RayLauncher:
+        return RayLauncher(self.workspace, self.fleet, self.deadline)
+
+    def _check_is_head(self, head: Node) -> None:
+        if not self._is_head(head):
+            raise LaunchError(f"the head {head.id} went away during the update, and its jobs with it")
 
     def _remove_old_tags(self, client: HeadClient) -> None:
         """It comes before the new config is sent, as only the old one says which tags are ours."""
@@ -167,7 +194,7 @@ class _Launch:
 
     def _mark(self, heads: list[Node]) -> None:
         """Records on the head what it now runs."""
-        self.fleet.tag(heads, tags_for(self.request.outline, self.launch_id))
+        self.fleet.tag(heads, tags_for(self.request.metadata, self.launch_id))
 
     def _early_workers(self) -> list[str]:
         """The node types to boot beside the head. They must end themselves if no head ever comes."""

@@ -1,8 +1,9 @@
 """The launcher's private folder for one cluster. Everything in it can be made again from the stack."""
 
+import contextlib
 import copy
-import shlex
 import shutil
+from collections.abc import Iterator
 from importlib.resources import as_file, files
 from pathlib import Path
 
@@ -10,12 +11,34 @@ from rayform.core.errors import LaunchError
 from rayform.core.names import workspace_path
 from rayform.launch.request import LaunchRequest, Secrets
 from rayform.node import atomic, entry_point
+from rayform.node.messages import Fingerprint, SoftwareToSend
 from rayform.project import Project
 from rayform.render.yaml_text import config_to_yaml
 
 
-def secret_exports(secrets: Secrets) -> str:
-    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.variables.items())
+def write_scripts_and_software(
+    folder: Path, software: SoftwareToSend | None, fingerprint: Fingerprint, secrets: Secrets
+) -> None:
+    """Makes the folder that nodes get, with all but the spec's `files`."""
+    with as_file(files("rayform.node")) as package:
+        shutil.copytree(package / "setup", folder)
+        shutil.copytree(
+            package, folder / "rayform_node", ignore=shutil.ignore_patterns("__pycache__", "setup", "slurm")
+        )
+        for name in entry_point.ON_VMS:
+            shutil.copy(package / "entry_point.py", folder / f"{name}.py")
+    if software:
+        with _as_launch_error():
+            Project(Path.cwd()).pack_software(software, fingerprint, secrets.variables, folder)
+
+
+@contextlib.contextmanager
+def _as_launch_error() -> Iterator[None]:
+    """A file may have changed since the preview."""
+    try:
+        yield
+    except ValueError as error:
+        raise LaunchError(str(error)) from None
 
 
 class Workspace:
@@ -38,18 +61,9 @@ class Workspace:
         for folder in (self.temp, self.node):
             shutil.rmtree(folder, ignore_errors=True)
         self.temp.mkdir()
-        with as_file(files("rayform.node")) as package:
-            shutil.copytree(package / "setup", self.node)
-            shutil.copytree(
-                package, self.node / "rayform_node", ignore=shutil.ignore_patterns("__pycache__", "setup", "slurm")
-            )
-            for name in entry_point.ON_VMS:
-                shutil.copy(package / "entry_point.py", self.node / f"{name}.py")
-        atomic.write_text(self.node / "secrets.sh", secret_exports(secrets))
-        try:
-            Project(Path.cwd()).pack(request.metadata, self.node)
-        except ValueError as error:
-            raise LaunchError(str(error)) from None
+        write_scripts_and_software(self.node, request.metadata.software, request.metadata.fingerprint, secrets)
+        with _as_launch_error():
+            Project(Path.cwd()).pack_files(request.metadata.files, self.node)
 
     def write_secrets(self, secrets: Secrets) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

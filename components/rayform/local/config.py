@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rayform.core.names import workspace_path
 from rayform.core.plan import Contents, NodeType, TargetConfig
+from rayform.node.ray_adapter.startup import DAEMON
 from rayform.render.config import example_yaml
 from rayform.spec import ClusterSpec, Finding
 
@@ -44,7 +45,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         auth={},
         node_types=[NodeType(name, name, None, {}) for name in spec.groups],
         storage_url=storage_path(spec, cluster),
-        head_setup=["python -Pm rayform.local.agent start"],
+        head_setup=[f'{DAEMON}=1 "$RAYFORM_PYTHON" -Pm rayform.local.agent start'],
         head_options=(
             "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"
             f" --ray-client-server-port=$RAYFORM_CLIENT_PORT {_NODE_OPTIONS}"

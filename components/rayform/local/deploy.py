@@ -21,6 +21,7 @@ from rayform.local.resources import (
     UpProvider,
 )
 from rayform.local.storage import FolderStore
+from rayform.render.proof import proof
 from rayform.render.yaml_text import config_to_yaml
 
 
@@ -30,8 +31,9 @@ def deploy(context: Context) -> Deployment:
             pulumi.ResourceOptions(additional_secret_outputs=["auth_token", "variables"])
         )
 
-    fingerprint = context.fingerprint()
-    rendered = fingerprint.apply(lambda known: context.config(config.example(context.spec, context.cluster), known))
+    fingerprint, target = context.fingerprint(), config.example(context.spec, context.cluster)
+    # The version of Ray is fixed here, so the config does not depend on the report.
+    rendered = fingerprint.apply(lambda known: context.config(target, known, DriftReport()))
     request = rendered.apply(lambda known: context.request(known, place={}))
     shared = {"request": request, "variables": dict(context.node_secrets)}
 
@@ -44,8 +46,10 @@ def deploy(context: Context) -> Deployment:
 
     report = request.apply(drift)
     # With the launch id, the gate also runs when an update that failed is tried again.
-    inputs: dict[str, object] = {"request": request, "launch_id": report.launch_id}
-    gate = Gate(GateProvider(), f"{context.name}-gate", inputs, context.options())
+    to_prove = proof(context.spec, target, context.contents, quotas={})
+    with_proof = rendered.apply(lambda known: context.request(known, {}, to_prove))
+    inputs: dict[str, object] = shared | {"request": with_proof, "launch_id": report.launch_id}
+    gate = Gate(GateProvider(), f"{context.name}-gate", inputs, after())
     needs: list[pulumi.Resource] = [gate]
     storage_url: pulumi.Input[str] | None = config.storage_path(context.spec, context.cluster)
     if context.spec.storage is True:

@@ -14,6 +14,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rayform.local import processes
+from rayform.node.paths import UPDATE_VARIABLE
+from rayform.node.ray_adapter import startup
 
 _PORT_VARIABLES = (
     "RAYFORM_GCS_PORT",
@@ -22,7 +24,7 @@ _PORT_VARIABLES = (
     "AUTOSCALER_METRIC_PORT",
     "DASHBOARD_METRIC_PORT",
 )
-_FIRST_ON_PATH = ".rayform/venv/bin"
+_OWN_COMMANDS = str(Path(__file__).with_name("bin"))
 # Above Ray's default ports, and below those that the kernel hands out.
 _PORTS = range(20_000, 32_768)
 
@@ -45,7 +47,6 @@ class LocalNodes:
         (self.root / node).mkdir(parents=True)
         if tags["ray-node-type"] == "head":
             self._choose_settings()
-        shutil.copytree(Path(__file__).with_name("bin"), self.root / node / _FIRST_ON_PATH)
         self.write_tags(node, tags)
 
     def launched(self, node: str) -> float:
@@ -81,14 +82,23 @@ class LocalNodes:
 
     def environment(self, node: str) -> dict[str, str]:
         home = self.root / node
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "PULUMI_"))}
-        path = [str(home / _FIRST_ON_PATH), str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+        inherited, settings = dict(os.environ), json.loads(self._settings.read_text())
+        if startup.ENVIRONMENT in inherited:  # This is the head, setting up a worker.
+            startup.leave(inherited)
+        own = ("RAY_", "PULUMI_", startup.DAEMON, UPDATE_VARIABLE)
+        inherited = {key: value for key, value in inherited.items() if not key.startswith(own)}
+        python = os.environ["RAYFORM_PYTHON"] if processes.MARKER in os.environ else sys.executable
+        path = [_OWN_COMMANDS, str(Path(python).parent), inherited.get("PATH", os.defpath)]
         return inherited | {
-            **json.loads(self._settings.read_text()),
+            **settings,
             processes.MARKER: str(home),
             "HOME": str(home),
             "PATH": os.pathsep.join(path),
-            "RAYFORM_PYTHON": sys.executable,
+            "RAYFORM_PYTHON": python,
+            "RAYFORM_FIRST_ON_PATH": _OWN_COMMANDS,
+            "RAYFORM_RAY_MODULE": "rayform.local.start",
+            "RAYFORM_RAYS_FOLDER": f"{settings['RAY_TMPDIR']}/{node}",
+            "UV_CACHE_DIR": inherited.get("UV_CACHE_DIR", f"{settings['RAYFORM_LAUNCHER_HOME']}/.cache/uv"),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         }

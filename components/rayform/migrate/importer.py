@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rayform.core.versions import DEFAULT_PYTHON, launcher_ray_version
+from rayform.core.versions import DEFAULT_PYTHON, WITH_WHEELS, launcher_ray_version, newest_ray
 from rayform.migrate.boilerplate import Commands
 from rayform.migrate.clouds import CLOUDS, read_ray_file
 from rayform.migrate.import_notes import ImportNotes
@@ -137,7 +137,11 @@ class _Importer:
             software, {self.head.name: head}, dict(zip((each.name for each in types), workers.values(), strict=True))
         )
         _hoist(software, [head, *workers.values()])
-        return {"python": self.commands.python, **software}, head, workers
+        ray = self._ray() if self._ray() != launcher_ray_version() else None
+        return {"python": self.commands.python, "ray": ray, **software}, head, workers
+
+    def _ray(self) -> str | None:
+        return newest_ray(WITH_WHEELS.get(self.commands.python or DEFAULT_PYTHON, ""))
 
     def _group(self, node_type: NodeTypeEntry, as_head: bool) -> SpecKeys:
         notes, entry = self.notes, node_type.entry
@@ -192,7 +196,7 @@ class _Importer:
             python = (self.commands.python or DEFAULT_PYTHON).replace(".", "")
             platform = re.search(r"-(gpu|cu\d+)", tag)
             repository = own[1].replace("-ml", "")
-            pinned = f"rayproject/{repository}:{launcher_ray_version()}-py{python}{platform[0] if platform else '-cpu'}"
+            pinned = f"rayproject/{repository}:{self._ray()}-py{python}{platform[0] if platform else '-cpu'}"
             if pinned != image:
                 extras = "; add the libraries that ray-ml had to pip" if own[1] == "ray-ml" else ""
                 self.notes.remark(part, f"became {pinned}, which holds the launcher's Ray{extras}")

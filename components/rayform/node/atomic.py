@@ -9,7 +9,7 @@ def write_text(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch(mode=0o600)
-        draft.write_text(text)
+        draft.write_text(text, errors="surrogateescape")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

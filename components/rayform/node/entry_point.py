@@ -12,12 +12,13 @@ ON_VMS = {
     "end_cluster": "supervisor.end_cluster",
     "has_joined": "supervisor.has_joined",
     "monitoring": "monitoring",
-    "place_files": "files.place",
+    "place_files": "software.files",
+    "software": "software.main",
     "status": "supervisor.status",
     "supervisor": "supervisor.main",
-    "sync_workers": "files.sync_workers",
+    "update_workers": "supervisor.update_workers",
 }
-ON_SLURM = {"agent": "slurm.agent", "head_duties": "slurm.head"}
+ON_SLURM = {"agent": "slurm.agent", "head_duties": "slurm.head", "update_software": "slurm.environments"}
 
 if __name__ == "__main__":
     importlib.import_module(f"rayform_node.{(ON_VMS | ON_SLURM)[Path(__file__).stem]}").main()

@@ -5,13 +5,15 @@ ones are ignored. PROTOCOL goes up only for a change that an older reader would 
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, Field
 
 from .agent.messages import Heartbeat
+from .paths import CONTAINER, NEXT_CONTAINER
+from .software.recipe import GroupDigests, Recipe
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 DISK_IS_FULL_BELOW_MB = 100
 HEARTBEAT_IS_OLD_AFTER = 60
@@ -32,13 +34,11 @@ class Fingerprint(BaseModel):
     """Of the cluster's name and place. A change makes it another cluster."""
     everything: str
     groups: dict[str, str]
-    """Of what each group's nodes are made from, by the group's id."""
-    as_written: dict[str, str] = {}
-    """`groups` as format 1 computed them, if that differs. A head that runs those is up to date too."""
-
-    @model_serializer(mode="wrap")
-    def _as_in_format_1_where_possible(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if key != "as_written" or value}
+    """Of each group's machines, by the group's id."""
+    software: dict[str, GroupDigests] = {}
+    """By the group's name. The tags do not hold it."""
+    format_1: list[dict[str, str]] = []
+    """What format 1 has for `groups`, where they cover the software too. A head with one of these is up to date."""
 
     def to_tags(self) -> dict[str, str]:
         """Packs it into tags for the head, so that a preview can compare without connecting to it."""
@@ -80,12 +80,50 @@ class SyncedFiles(BaseModel):
     digest: str
 
 
+class SoftwareToSend(BaseModel):
+    """A recipe without the secrets and the project's files, which the launcher adds."""
+
+    recipe: Recipe
+    requirements: dict[str, list[str]]
+    """The paths of each group's requirements files. Those for all nodes are under the empty name."""
+    sources: dict[str, str]
+    """The digest of each folder that is installed, by its path in the project."""
+
+
+class UpdatedWorker(BaseModel):
+    id: str
+    instance: str
+    group: str
+    node_type: str
+    restarts: bool
+    gets_new_container: bool
+    docker: dict[str, Any]
+
+    @property
+    def container(self) -> str:
+        return NEXT_CONTAINER if self.gets_new_container else CONTAINER
+
+
+class WorkerUpdate(BaseModel):
+    """From the launcher to the head's `update_workers.py`."""
+
+    step: Literal["prepare", "switch", "discard"]
+    workers: list[UpdatedWorker]
+    head_restarts: bool
+    initialization: dict[str, list[str]]
+    setup: dict[str, list[str]]
+    """The commands of each node type."""
+    container_script: str
+
+
 class Outline(Versioned):
     """The part of the metadata that is known before any cloud resource is."""
 
     groups: dict[str, GroupLimits]
     fingerprint: Fingerprint
     shutdown: ShutdownTimes = ShutdownTimes()
+    rays: str = ""
+    """A specifier for the versions of Ray that will do."""
 
     def max_of(self, group: str) -> int:
         return self.groups[group].max if group in self.groups else 0
@@ -97,8 +135,8 @@ class ClusterMetadata(Outline):
     ray: str
     monitoring: bool
     files: list[SyncedFiles]
-    requirements: dict[str, str]
-    """The digest of each requirements file, by its path in the project."""
+    software: SoftwareToSend | None = None
+    """Format 1 has the software in the config's commands."""
     tags: dict[str, str]
 
     @classmethod

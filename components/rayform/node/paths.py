@@ -9,6 +9,13 @@ ENVIRONMENT = "~/.rayform/env.sh"
 """Sourcing it gives Ray's environment."""
 SHELL_VARIABLE = "RAYFORM_SHELL"
 """Set in what a user runs on the head with `rayform ssh`."""
+UPDATE_VARIABLE = "RAYFORM_UPDATE"
+"""Tells a set-up only to prepare. It is `live`, or `restart` if the node's Ray will be restarted."""
+CONTAINER = "ray"
+NEXT_CONTAINER = "ray-next"
+"""An update sets this container up beside the one that it will replace."""
+FILES_BEFORE = "files-before-update"
+"""In the sent folder during an update, so that one which fails can put the old files back."""
 USUAL_PORTS = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
 
 
@@ -25,8 +32,12 @@ def touched(name: str) -> float:
         return 0
 
 
+def sent(name: str) -> Path:
+    return Path(SENT_FOLDER, name).expanduser()
+
+
 def entry_point(name: str) -> Path:
-    return Path(SENT_FOLDER, f"{name}.py").expanduser()
+    return sent(f"{name}.py")
 
 
 def ray_config() -> Path:

@@ -33,6 +33,8 @@ class FileSet:
     source: str
     exclude: Sequence[str]
     gitignore: bool
+    despite_gitignore: Sequence[str] = ()
+    """Names of files."""
 
     def digest(self) -> str:
         """Digests the names, the contents and the executable bits, which every clone agrees on."""
@@ -103,7 +105,9 @@ class FileSet:
             end = "/" if is_folder else ""
             verdicts = [spec.check_file(path.relative_to(base).as_posix() + end).include for base, spec in rules]
             ignored = next((verdict for verdict in reversed(verdicts) if verdict is not None), False)
-            if ignored or excluded.match_file(path.relative_to(top).as_posix() + end):
+            if (ignored and path.name not in self.despite_gitignore) or excluded.match_file(
+                path.relative_to(top).as_posix() + end
+            ):
                 continue
             if is_folder:
                 yield from self._walk(path, top, excluded, rules)

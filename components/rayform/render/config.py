@@ -3,19 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from packaging.version import Version
+
 from rayform.core.fingerprint import fingerprint, non_default_values
 from rayform.core.names import digest, workspace_path
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig
-from rayform.core.versions import launcher_ray_version
 from rayform.node.messages import PROTOCOL, ClusterMetadata, Fingerprint, GroupLimits, ShutdownTimes, SyncedFiles
 from rayform.node.paths import SENT_FOLDER
 from rayform.render import containers
 from rayform.render.node_commands import Commands
+from rayform.render.recipe import software_to_send
 from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import HEAD, ClusterSpec
 
 # A group may start this many nodes for each one that it has. With Ray's default, the first ones start one by one.
 _UPSCALING_SPEED = 10
+_FIRST_WITH_AUTH_MODE = Version("2.61")
 
 
 def ray_config(
@@ -23,17 +26,17 @@ def ray_config(
     cluster: str,
     target: TargetConfig,
     contents: Contents,
-    ray_version: str,
     fingerprint: Fingerprint,
 ) -> RayConfig:
     """Renders the config with every top-level key: Ray's defaults for missing ones install a nightly build."""
-    commands = Commands(spec, cluster, target, contents, ray_version)
+    commands = Commands(spec, cluster, target)
     node_types = {each.name: _node_type(spec, each, commands) for each in target.node_types}
     head = next(each for each in target.node_types if each.group == HEAD)
     workspace = workspace_path(cluster)
     return {
         "cluster_name": cluster,
-        "auth_mode": "token",
+        # An older head's autoscaler refuses the key. The nodes' environment turns the token on for every version.
+        **({"auth_mode": "token"} if Version(contents.versions.ray) >= _FIRST_WITH_AUTH_MODE else {}),
         "max_workers": sum(group.max for group in spec.workers.values()),
         "upscaling_speed": _UPSCALING_SPEED,
         "idle_timeout_minutes": _minutes(spec.idle_timeout),
@@ -55,14 +58,14 @@ def ray_config(
         "worker_setup_commands": [],
         "head_start_ray_commands": commands.start(is_head=True),
         "worker_start_ray_commands": commands.start(is_head=False),
-        "metadata": {"rayform": _metadata(spec, target, contents, ray_version, fingerprint).model_dump()},
+        "metadata": {"rayform": _metadata(spec, target, contents, fingerprint).model_dump()},
     }
 
 
 def example_yaml(spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents) -> str:
     """Renders a spec that has no Outputs, with no stack to hold its secrets."""
-    digests = fingerprint(spec, non_default_values(spec), contents, launcher_ray_version(), secrets={})
-    return config_to_yaml(ray_config(spec, cluster, target, contents, launcher_ray_version(), digests))
+    digests = fingerprint(spec, non_default_values(spec), contents, secrets={})
+    return config_to_yaml(ray_config(spec, cluster, target, contents, digests))
 
 
 def _minutes(seconds: int) -> float:
@@ -117,9 +120,7 @@ def shutdown_times(spec: ClusterSpec) -> ShutdownTimes:
     return ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after)
 
 
-def _metadata(
-    spec: ClusterSpec, target: TargetConfig, contents: Contents, ray_version: str, fingerprint: Fingerprint
-) -> ClusterMetadata:
+def _metadata(spec: ClusterSpec, target: TargetConfig, contents: Contents, fingerprint: Fingerprint) -> ClusterMetadata:
     files = [
         SyncedFiles(target=place, **entry.model_dump(), archive=f"{digest(place)}.tar", digest=contents.files[place])
         for place, entry in sorted(spec.files.items())
@@ -128,10 +129,11 @@ def _metadata(
         protocol=PROTOCOL,
         groups=group_limits(spec, target.node_types),
         fingerprint=fingerprint,
-        ray=ray_version,
+        ray=contents.versions.ray,
+        rays=f"=={contents.versions.ray}",
         shutdown=shutdown_times(spec),
         monitoring=bool(spec.monitoring),
         files=files,
-        requirements=dict(contents.requirements),
+        software=software_to_send(spec, target, contents),
         tags=dict(target.tags),
     )

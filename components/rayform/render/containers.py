@@ -3,10 +3,9 @@
 import shlex
 
 from rayform.core.plan import NodeType, RayConfig
+from rayform.node.paths import CONTAINER
 from rayform.render.node_commands import SCRATCH, quote
 from rayform.spec import ClusterSpec
-
-CONTAINER = "ray"
 
 # Beyond the object store, for PyTorch's data loaders and NCCL.
 _SHARED_MEMORY_HEADROOM = 1.25

@@ -1,50 +1,61 @@
-"""Container images that can be seen, from the name alone, to hold the wrong Ray or Python."""
+"""What the name of one of Ray's own container images says about its Ray and its Python."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+from rayform.core.versions import DEFAULT_PYTHON, Versions, minor_of
 from rayform.spec import ClusterSpec, Finding, Key, group_key
 
-_RAYS_OWN = re.compile(r"(?:(?:index\.)?docker\.io/)?rayproject/(ray|ray-ml|ray-llm)(?::([^@]+))?(@.+)?")
-_TAG = re.compile(r"(?P<ray>[^-]*)(?:-py3(?P<minor>\d+))?(?P<platform>.*)")
+_RAYS_OWN = re.compile(
+    r"(?:(?:index\.)?docker\.io/)?rayproject/(?P<repository>ray|ray-ml|ray-llm)"
+    r"(?::(?P<ray>\d+\.\d+\.\d+)?[^-@]*(?:-py3(?P<minor>\d+))?(?P<platform>[^@]*))?(?P<digest>@.+)?"
+)
 
 
-def tagged_python(image: str) -> str | None:
-    """The Python of one of Ray's own images."""
-    found = _RAYS_OWN.fullmatch(image)
-    tag = _TAG.fullmatch(found[2] or "") if found else None
-    return f"3.{tag['minor']}" if tag and tag["minor"] else None
+@dataclass(frozen=True)
+class Tagged:
+    repository: str
+    ray: str
+    python: str
+    platform: str
+    has_digest: bool
 
 
-def check_images(spec: ClusterSpec, ray_version: str, default_python: str) -> Iterator[Finding]:
-    named: dict[Key, str | None] = {("software", "image"): spec.software.image}
-    named |= {group_key(name, "image"): group.image for name, group in spec.groups.items()}
-    images = {key: image for key, image in named.items() if image}
-    own = {key: found for key, image in images.items() if (found := _RAYS_OWN.fullmatch(image))}
-    tags = {key: tag for key, found in own.items() if (tag := _TAG.fullmatch(found[2] or ""))}
-    tagged = list(filter(None, map(tagged_python, images.values())))
-    python = ".".join((spec.software.python or next(iter(tagged), default_python)).split(".")[:2])
+def tagged_versions(spec: ClusterSpec) -> dict[Key, Tagged]:
+    return {
+        key: Tagged(
+            found["repository"],
+            "" if found["repository"] == "ray-ml" else found["ray"] or "",
+            f"3.{found['minor']}" if found["minor"] else "",
+            found["platform"] or "",
+            bool(found["digest"]),
+        )
+        for key, image in _images(spec).items()
+        if (found := _RAYS_OWN.fullmatch(image))
+    }
+
+
+def check_images(spec: ClusterSpec, versions: Versions) -> Iterator[Finding]:
+    images, python = _images(spec), minor_of(versions.python or DEFAULT_PYTHON)
 
     def suggestion(repository: str = "ray", platform: str = "") -> str:
-        return f"rayproject/{repository}:{ray_version}-py{python.replace('.', '')}{platform or '-cpu'}"
+        return f"rayproject/{repository}:{versions.ray}-py{python.replace('.', '')}{platform or '-cpu'}"
 
-    for key, tag in tags.items():
-        repository, digest = own[key][1], own[key][3]
-        if repository == "ray-ml":
+    for key, tag in tagged_versions(spec).items():
+        if tag.repository == "ray-ml":
             cause = "ray-ml is no longer built (add its libraries with pip)"
-        elif digest and not re.match(r"\d", tag["ray"]):
+        elif tag.has_digest and not tag.ray:
             continue
-        elif not re.match(r"\d+\.\d+\.\d+", tag["ray"]):
+        elif not tag.ray:
             cause = "this tag floats, so nodes could get different Rays"
-        elif tag["ray"].split(".")[:3] != ray_version.split(".")[:3]:
-            cause = f"holds Ray {tag['ray']}, but the launcher has {ray_version}"
-        elif not tag["minor"]:
+        elif not tag.python:
             cause = "does not name its Python"
-        elif f"3.{tag['minor']}" != python:
-            cause = f"holds Python 3.{tag['minor']}, but the cluster uses {python}"
+        elif tag.python != python:
+            cause = f"holds Python {tag.python}, but the cluster uses {python}"
         else:
             continue
-        yield Finding(key, cause, f"use {suggestion(repository.replace('-ml', ''), tag['platform'])}")
+        yield Finding(key, cause, f"use {suggestion(tag.repository.replace('-ml', ''), tag.platform)}")
 
     if images and not all(spec.software_of(name).image for name in spec.groups):
         cause = "Ray runs all nodes in containers or none, and some groups have no image"
@@ -52,3 +63,9 @@ def check_images(spec: ClusterSpec, ray_version: str, default_python: str) -> It
     for key, part in [(("software",), spec.software), *((group_key(n), g) for n, g in spec.groups.items())]:
         if part.run_options and not images:
             yield Finding((*key, "run_options"), "has no effect without a container", "set image, or remove it")
+
+
+def _images(spec: ClusterSpec) -> dict[Key, str]:
+    named: dict[Key, str | None] = {("software", "image"): spec.software.image}
+    named |= {group_key(name, "image"): group.image for name, group in spec.groups.items()}
+    return {key: image for key, image in named.items() if image}

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 
 from rayform.core.plan import Contents, NodeType, Proof, TargetConfig
-from rayform.render.images import tagged_python
-from rayform.render.node_commands import Commands, quote, script
+from rayform.render.node_commands import quote, script
+from rayform.render.recipe import software_to_send
 from rayform.spec import HEAD, ClusterSpec, Group
 
 
-def proof(
-    spec: ClusterSpec, target: TargetConfig, contents: Contents, ray_version: str, quotas: Mapping[str, int]
-) -> Proof:
+def proof(spec: ClusterSpec, target: TargetConfig, contents: Contents, quotas: Mapping[str, int]) -> Proof:
     """Of the target's config it reads only what needs no cloud resource."""
     images = {
         image: is_in_the_cloud
@@ -19,9 +17,8 @@ def proof(
         and ((is_in_the_cloud := bool(target.credential_helper(image))) or _has_stock_machine(group))
     }
     return Proof(
-        commands=_packages(spec, Commands(spec, "", target, contents, ray_version)) + _apt(spec, target),
-        requirements=dict(contents.requirements),
-        ray=ray_version,
+        commands=_packages(spec, contents) + _apt(spec, target),
+        software=software_to_send(spec, target, contents),
         images=images,
         quotas=dict(quotas),
     )
@@ -32,24 +29,20 @@ def _has_stock_machine(group: Group) -> bool:
     return group.ami is None and group.vm_image is None and not group.node_config
 
 
-def _packages(spec: ClusterSpec, commands: Commands) -> list[str]:
-    image = spec.software_of(HEAD).image
-    if not image:
-        return [commands.trial_environment(), commands.python(HEAD), *commands.resolve()]
+def _packages(spec: ClusterSpec, contents: Contents) -> list[str]:
+    trial, image = script("software.sh", "try", HEAD), spec.software_of(HEAD).image
     # The image is not pulled for this, so its Python must be known some other way.
-    if python := spec.software.python or tagged_python(image):
-        needs = f"export RAYFORM_FOR_PYTHON={python}"
-    else:
-        needs = f'[ "$RAYFORM_RUNNING_IMAGE" = {quote(image)} ] || exit 0'
-    return [needs, commands.trial_environment(), *commands.resolve()]
+    if image and not contents.versions.python:
+        return [f'[ "$RAYFORM_RUNNING_IMAGE" = {quote(image)} ] || exit 0', trial]
+    return [trial]
 
 
 def _apt(spec: ClusterSpec, target: TargetConfig) -> list[str]:
     head = next(each for each in target.node_types if each.group == HEAD)
 
     def is_like_the_head(node_type: NodeType) -> bool:
-        assert node_type.machine
-        assert head.machine
+        if not node_type.machine or not head.machine:
+            return False
         same_kind = node_type.machine.architecture == head.machine.architecture and not node_type.machine.gpus
         return same_kind and _has_stock_machine(spec.groups[node_type.group]) and _has_stock_machine(spec.head)
 

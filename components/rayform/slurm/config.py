@@ -8,14 +8,15 @@ from importlib.resources import files
 
 from rayform.core.plan import Contents
 from rayform.node import entry_point
-from rayform.node.slurm.messages import JobSettings
+from rayform.node.slurm.messages import JobSettings, JobSoftware
 from rayform.slurm import engines
 from rayform.slurm.paths import for_shell
 from rayform.spec import ClusterSpec, Finding, SlurmSettings
 
 _SHARED_MODULES = (
     *("__init__.py", "atomic.py", "messages.py", "monitoring.py", "paths.py", "agent/__init__.py", "agent/messages.py"),
-    *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/state.py"),
+    *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/startup.py", "ray_adapter/state.py"),
+    *("software/__init__.py", "software/recipe.py", "software/records.py", "software/venvs.py"),
 )
 """What a job needs of `node/`, beside `node/slurm`."""
 
@@ -78,7 +79,7 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | 
         f"STEP_OPTIONS=({' '.join(step_options)})",
         f"WRAPPER=({' '.join(wrapper)})",
         "",
-        '(umask 077 && mkdir -p "$RUN"/rayform_node/{agent,ray_adapter,slurm})',
+        '(umask 077 && mkdir -p "$RUN"/rayform_node/{agent,ray_adapter,slurm,software})',
         'echo "$ID" >"$RUN/id"',
         *_venv_lines(slurm),
         *_storage_lines(storage),
@@ -114,16 +115,21 @@ def _storage_lines(storage: str | None) -> list[str]:
     ]
 
 
+def job_software(spec: ClusterSpec, contents: Contents) -> JobSoftware:
+    listed = [contents.requirement_lines[path] for path in spec.software.requirements]
+    lines = {
+        "txt": [*spec.software.pip, *(line for each in listed for line in each["txt"])],
+        "constraints": [line for each in listed for line in each["constraints"]],
+    }
+    return JobSoftware(spec.software.env, lines)
+
+
 def _job_files(spec: ClusterSpec, contents: Contents, storage: str | None) -> dict[str, str]:
-    slurm, software = settings(spec), spec.software
-    listed = [contents.requirement_lines[path] for path in software.requirements]
+    slurm, software = settings(spec), job_software(spec, contents)
     for_nodes = JobSettings(
         env=software.env,
-        setup=list(software.setup),
-        requirements={
-            "txt": [*software.pip, *(line for each in listed for line in each["txt"])],
-            "constraints": [line for each in listed for line in each["constraints"]],
-        },
+        setup=list(spec.software.setup),
+        requirements=software.requirements,
         venv_setup=list(slurm.venv.setup) if slurm.venv else [],
         monitoring=spec.monitoring is not False,
         interface=slurm.interface,

@@ -15,6 +15,7 @@ from rayform.slurm import config
 from rayform.slurm.launch import Job, Started
 from rayform.slurm.storage import SharedFolderStore
 from rayform.spec.declarations import OnChange
+from rayform.spec.software import read_at_rays_start
 
 
 def deploy(context: Context) -> Deployment:
@@ -37,8 +38,9 @@ def deploy(context: Context) -> Deployment:
     waiting = Job(
         name="",
         ssh=slurm.ssh,
-        settings=_job_digest(context, without_implied_defaults(spec, values)),
-        settings_as_written=_job_digest(context, values),
+        settings=_job_digest(context, without_implied_defaults(spec, values), has_environments=bool(slurm.venv)),
+        settings_as_written=_job_digest(context, values, has_environments=False),
+        software=config.job_software(spec, context.contents).to_json(),
         folder=slurm.folder,
         queue_timeout=slurm.queue_timeout,
         timeout=spec.launch_timeout,
@@ -49,7 +51,7 @@ def deploy(context: Context) -> Deployment:
         lambda known: waiting.model_copy(update=known).model_dump_json()
     )
     report = steps.check_drift(job) if spec.launch else None
-    cancelled = waiting.model_copy(update={"settings": "", "settings_as_written": ""})
+    cancelled = waiting.model_copy(update={"settings": "", "settings_as_written": "", "software": ""})
     teardown = steps.command(
         "teardown",
         # So that the job has ended before destroy looks at whether the storage is empty.
@@ -79,8 +81,9 @@ def deploy(context: Context) -> Deployment:
     return Deployment(head_address=public.apply(lambda it: it.head_address), auth_token=token, ids=ids)
 
 
-def _job_digest(context: Context, values: Values) -> str:
-    """Covers every key whose change is not live, as nothing can be changed in a job that has been submitted."""
-    values = select(context.spec, values, set(OnChange) - {OnChange.LIVE, OnChange.PER_KEY})
-    section = values.pop("slurm", {})
-    return digest([values, section, dict(context.contents.requirements)])
+def _job_digest(context: Context, values: Values, has_environments: bool) -> str:
+    """Covers every key that a job which has been submitted cannot take a change of."""
+    live = {OnChange.LIVE, OnChange.PER_KEY, *[OnChange.ENVIRONMENT] * has_environments}
+    values = select(context.spec, values, set(OnChange) - live)
+    section, at_start = values.pop("slurm", {}), read_at_rays_start(context.spec.software.env)
+    return digest([values, section, [at_start] if has_environments else dict(context.contents.requirements)])

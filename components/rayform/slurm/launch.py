@@ -38,6 +38,8 @@ class Job(Stored):
     """A digest of the spec. The job's comment holds it, after the launch id."""
     settings_as_written: str = ""
     """The digest that format 1 gave the spec. A job that has it is up to date too."""
+    software: str = ""
+    """The packages and variables, for a job that is already running."""
     folder: str = ""
     queue_timeout: int = 0
     timeout: int = 0
@@ -109,6 +111,8 @@ def up(job: Job) -> Started:
     job_id = found.id if found else job.call("submit", folder, comment, shlex.quote(job.script))[0]
     text, token = job.call("wait_for", job_id, folder, str(job.queue_timeout))
     ready = read_ready(text)
+    if found:
+        job.call("update_software", job_id, shlex.quote(job.software))
     return Started(
         job_id=job_id,
         head_node=ready.head_node,

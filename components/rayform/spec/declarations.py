@@ -19,6 +19,14 @@ from rayform.spec.findings import Finding, Key
 class OnChange(Enum):
     LIVE = auto()
     """No node is replaced. The code that reads the key must bring the change to running nodes."""
+    ENVIRONMENT = auto()
+    """Nodes build a new environment beside the old one, and new jobs get it."""
+    RESTART = auto()
+    """Ray restarts on the same machines: in a group, on that group's; elsewhere and for the head, on all."""
+    RESTART_IF_REMOVED = auto()
+    """A list. Adding to it is like ENVIRONMENT, and any other change like RESTART."""
+    NODES_IF_REMOVED = auto()
+    """A list. Adding to it is like ENVIRONMENT, and any other change like NODES."""
     NODES = auto()
     """In a group, that group's nodes are replaced. Elsewhere all nodes are, or the Slurm job."""
     HEAD = auto()
@@ -31,6 +39,9 @@ class OnChange(Enum):
     """The cluster is removed, and a new one is made."""
     PER_KEY = auto()
     """A section, whose own keys say."""
+
+
+SOFTWARE = frozenset({OnChange.ENVIRONMENT, OnChange.RESTART, OnChange.RESTART_IF_REMOVED, OnChange.NODES_IF_REMOVED})
 
 
 @dataclass(frozen=True)

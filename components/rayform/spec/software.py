@@ -2,17 +2,26 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, model_validator
 
-from rayform.spec.declarations import ALL, AUTOSCALED, CLOUDS, SLURM, OnChange
+from rayform.spec.declarations import ALL, AUTOSCALED, CLOUDS, OnChange
 from rayform.spec.findings import InvalidValueError
 from rayform.spec.values import Many, Model, Text, matching
 
 _STORED_PASSWORD = re.compile(r"://(?!git@)(?![^/@\s]*\$\{\w+\}@)[^/@\s]+@")
+_READ_BY_RAYS_DAEMONS = re.compile(
+    r"RAY_(?!(AIR|COLOR|DATA|DEDUP|SERVE|TRAIN|TUNE)_).*|PYTHONPATH|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
+)
+
+
+def read_at_rays_start(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a running Ray cannot take a change of."""
+    return {name: value for name, value in variables.items() if _READ_BY_RAYS_DAEMONS.fullmatch(name)}
 
 
 def refuse_stored_password(text: str) -> str:
@@ -32,7 +41,7 @@ def parse_requirement(text: str) -> Requirement | None:
     if not requirement or requirement.name.endswith((".whl", ".tar.gz")) or (requirement.url or "").startswith("file:"):
         raise InvalidValueError(
             f"{text!r} is not a requirement such as tiktoken==0.12.0",
-            "for a local package, send it with files and install it in setup",
+            "for a package of your own, use software.project",
         )
     return requirement
 
@@ -96,29 +105,33 @@ Image = Annotated[
 class Additions(Model):
     """The keys that `software` has for all nodes and a group has for its own. The two add up."""
 
-    pip: Annotated[Many[Annotated[Text, AfterValidator(_requirement)]], OnChange.NODES, CLOUDS | SLURM] = ()
+    pip: Annotated[Many[Annotated[Text, AfterValidator(_requirement)]], OnChange.ENVIRONMENT, ALL] = ()
     """Python requirements."""
-    requirements: Annotated[Many[ProjectPath], OnChange.NODES, CLOUDS | SLURM] = ()
+    requirements: Annotated[Many[ProjectPath], OnChange.ENVIRONMENT, ALL] = ()
     """Requirements files in the project."""
     apt: Annotated[
         Many[Annotated[Text, matching(r"[a-z0-9][a-z0-9+.:-]+(=[\w.+:~*-]+)?", "an apt package")]],
-        OnChange.NODES,
+        OnChange.RESTART_IF_REMOVED,
         CLOUDS.elsewhere(slurm="put the packages in the image"),
     ] = ()
     """Debian packages."""
-    env: Annotated[dict[Variable, Text], AfterValidator(_literal_values), OnChange.NODES, ALL] = {}
+    env: Annotated[dict[Variable, Text], AfterValidator(_literal_values), OnChange.ENVIRONMENT, ALL] = {}
     """Environment variables. Values are not expanded; `PATH` goes before the node's own."""
-    setup: Annotated[Many[Text], OnChange.NODES, ALL] = ()
+    setup: Annotated[Many[Text], OnChange.NODES_IF_REMOVED, ALL] = ()
     """Bash commands that run once on each node, last, each in a shell of its own."""
-    image: Annotated[Image | None, OnChange.NODES, CLOUDS.elsewhere(slurm="use slurm.container")] = None
+    host_setup: Annotated[
+        Many[Text], OnChange.NODES_IF_REMOVED, CLOUDS.elsewhere(local="use setup", slurm="use setup")
+    ] = ()
+    """Bash commands that run once on each machine, first, and outside any container."""
+    image: Annotated[Image | None, OnChange.RESTART, CLOUDS.elsewhere(slurm="use slurm.container")] = None
     """A container image. A group's replaces the one in `software`."""
     run_options: Annotated[
-        Many[Annotated[Text, AfterValidator(_words)]], OnChange.NODES, CLOUDS.elsewhere(slurm="use slurm.srun")
+        Many[Annotated[Text, AfterValidator(_words)]], OnChange.RESTART, CLOUDS.elsewhere(slurm="use slurm.srun")
     ] = ()
     """Options for `docker run`. They are not expanded."""
 
     def plus(self, more: "Additions") -> "Additions":
-        lists = ("pip", "requirements", "apt", "setup", "run_options")
+        lists = ("pip", "requirements", "apt", "setup", "host_setup", "run_options")
         return Additions.model_construct(
             env=self.env | more.env,
             image=more.image or self.image,
@@ -126,21 +139,47 @@ class Additions(Model):
         )
 
 
+class PythonProject(Model):
+    path: Annotated[ProjectPath, OnChange.ENVIRONMENT, AUTOSCALED]
+    """The folder."""
+    extras: Annotated[Many[Text], OnChange.ENVIRONMENT, AUTOSCALED] = ()
+    """The extras to install."""
+    groups: Annotated[Many[Text], OnChange.ENVIRONMENT, AUTOSCALED] = ()
+    """The dependency groups to install. By default there is none, not even `dev`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_path_stands_for_it(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
+
+
 class Software(Additions):
     python: Annotated[
         Annotated[Text, matching(r"3\.1[0-4](\.\d+)?", "a Python from 3.10 to 3.14")] | None,
-        OnChange.NODES,
+        OnChange.RESTART,
         CLOUDS.elsewhere(slurm="remove it, as the container or a module provides Python"),
     ] = None
-    """`3.12` or `3.12.4`. By default 3.11, or in containers the head image's."""
+    """`3.12` or `3.12.4`. By default the image's, or the project's, or 3.11."""
+    ray: Annotated[
+        Annotated[Text, matching(r"\d+\.\d+(\.\d+)?", "a version such as 2.55 or 2.55.1")] | None,
+        OnChange.RESTART,
+        AUTOSCALED.elsewhere(slurm="remove it, as the container or a module provides Ray"),
+    ] = None
+    """The nodes' Ray, from 2.52 up to the one that is installed with rayform. A pin or an image's tag sets it too."""
+    project: Annotated[
+        PythonProject | None,
+        OnChange.ENVIRONMENT,
+        AUTOSCALED.elsewhere(slurm="write a requirements file with `uv export --no-emit-local`"),
+    ] = None
+    """A folder with `pyproject.toml` and perhaps `uv.lock`, as a path or a mapping. It is installed on all nodes."""
     index: Annotated[
         Annotated[Text, AfterValidator(refuse_stored_password), matching(r"https?://\S+", "a URL")] | None,
-        OnChange.NODES,
-        CLOUDS.elsewhere(slurm="set PIP_EXTRA_INDEX_URL in software.env"),
+        OnChange.ENVIRONMENT,
+        AUTOSCALED.elsewhere(slurm="set PIP_EXTRA_INDEX_URL in software.env"),
     ] = None
     """A private package index, searched before the public one."""
     secrets: Annotated[
-        Many[Variable], OnChange.NODES, AUTOSCALED.elsewhere(slurm="keep them in a file on the cluster")
+        Many[Variable], OnChange.ENVIRONMENT, AUTOSCALED.elsewhere(slurm="keep them in a file on the cluster")
     ] = ()
     """Variables whose values are the stack's secrets `rayform:NAME`."""
 

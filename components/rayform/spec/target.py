@@ -21,6 +21,7 @@ class TargetSettings(Model):
     STORAGE_FORM: ClassVar[tuple[str, str]]
     """A pattern for a `storage` of the user's own, and its description."""
     DIGEST_SLOTS: ClassVar[DigestSlots] = DigestSlots()
+    USES_THE_LAUNCHERS_PYTHON: ClassVar[bool] = False
 
     def findings(self) -> Iterator[Finding]:
         """Mistakes that span several keys of the section."""

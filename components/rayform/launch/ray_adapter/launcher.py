@@ -10,6 +10,7 @@ from rayform.launch.fleet import Fleet, Node
 from rayform.launch.process import say, set_up_failure
 from rayform.launch.ray_adapter.run import run_module
 from rayform.launch.workspace import Workspace
+from rayform.node.paths import CONTAINER, NEXT_CONTAINER
 
 _PAUSES = (2, 4, 8, 16, 30, 60)
 
@@ -21,6 +22,9 @@ class UpPlan(BaseModel):
     """The node types to boot beside the head."""
     keep_head: str | None = None
     """The id of a head that must not be replaced."""
+    update: str = ""
+    """If it is set, the head's set-up only prepares."""
+    container: str = CONTAINER
 
 
 @dataclass(frozen=True)
@@ -32,23 +36,13 @@ class RayLauncher:
     def start_cluster(self, early_workers: list[str]) -> None:
         self._up(UpPlan(early_workers=early_workers))
 
-    def prepare_update(self, head: Node) -> None:
-        """Tags the head as `ray up` would tag a new one.
-
-        Otherwise it would replace the head over a new tag or template version, and skip a sync after a failed one.
-        """
-        result = self.workspace.temp / "head-hash"
-        outcome = run_module(self.workspace, self.fleet, "head_hash", [str(self.workspace.config), str(result)], 300)
-        if outcome.status != 0:
-            raise LaunchError(f"Ray could not resolve the config:\n{outcome.tail()}")
-        self.fleet.tag([head], {"ray-launch-config": result.read_text(), "ray-runtime-config": "stale"})
-
-    def update_head(self, head: Node) -> None:
-        """Sends the config and the files, and runs the head's set-up again, without restarting Ray."""
-        self._up(UpPlan(keep_head=head.id), "--no-restart")
+    def prepare_head(self, head: Node, will_restart: bool, gets_new_container: bool) -> None:
+        """Sends the config and the files, and builds the new software beside the old. Ray is not touched."""
+        plan = UpPlan(keep_head=head.id, update="restart" if will_restart else "live")
+        self._up(plan.model_copy(update={"container": NEXT_CONTAINER} if gets_new_container else {}), "--no-restart")
 
     def restart_head(self, head: Node) -> None:
-        """As `update_head`, and then starts the head's Ray."""
+        """Sends the config and the files, switches to their software, and starts the head's Ray."""
         self._up(UpPlan(keep_head=head.id))
 
     def _up(self, plan: UpPlan, *options: str) -> None:

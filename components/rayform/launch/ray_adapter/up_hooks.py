@@ -5,18 +5,20 @@ finds them and launches no second set.
 """
 
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
-from ray.autoscaler._private import updater
+from ray.autoscaler._private import commands, updater
 from ray.autoscaler._private.event_system import CreateClusterEvent
-from ray.autoscaler._private.providers import _get_node_provider, _get_node_provider_cls
+from ray.autoscaler._private.providers import _get_node_provider
 from ray.autoscaler._private.util import hash_launch_conf
 from ray.autoscaler.sdk import bootstrap_config, register_callback_handler
 from ray.scripts.scripts import main
 
 from rayform.core.plan import RayConfig
 from rayform.launch.ray_adapter.launcher import UpPlan
+from rayform.node.paths import UPDATE_VARIABLE
 from rayform.node.ray_adapter import providers
 
 
@@ -45,30 +47,32 @@ def launch_workers(provider: Any, config: RayConfig, node_types: list[str]) -> N
             print(f"Leaving {name} to the autoscaler: {type(error).__name__}")
 
 
-def protect_head(provider_class: Any, head_id: str) -> None:
-    """Makes `ray up` fail where it would replace this head, whatever a later Ray compares to decide that."""
-    terminate = provider_class.terminate_node
+def keep_head(plan: UpPlan) -> None:
+    """Makes `ray up` set this head up again. It would replace it over a new tag, and skip a set-up that had failed."""
 
-    def unless_head(provider: Any, node_id: str) -> Any:
-        if node_id == head_id:
-            raise SystemExit(
-                f"Ray wanted to replace the head {head_id} for a change that needs no new one. It was kept."
-            )
-        return terminate(provider, node_id)
+    def never(head: str | None, launch_hash: str, node_type: str, provider: Any) -> bool:
+        if head != plan.keep_head:
+            raise SystemExit(f"The head {plan.keep_head} has gone.")
+        provider.set_node_tags(head, {"ray-launch-config": launch_hash})  # For a later, plain `ray up`.
+        return False
 
-    provider_class.terminate_node = unless_head
+    def changed_updater(**given: Any) -> Any:
+        exports = f"export {UPDATE_VARIABLE}={plan.update} RAYFORM_CONTAINER={plan.container}; "
+        for key in ("initialization_commands", "setup_commands"):
+            given[key] = [exports + command for command in given[key]]
+        if given["docker_config"]:
+            given["docker_config"] = given["docker_config"] | {"container_name": plan.container}
+        return updater.NodeUpdaterThread(**given | {"runtime_hash": uuid.uuid4().hex})
+
+    commands._should_create_new_head, commands.NodeUpdaterThread = never, changed_updater
 
 
 if __name__ == "__main__":
     plan = UpPlan.model_validate_json(Path(sys.argv.pop(1)).read_text())
     given: RayConfig = {}
-
-    def on_start(event: dict[str, Any]) -> None:
-        given.update(event["cluster_config"])
-        if plan.keep_head:
-            protect_head(_get_node_provider_cls(given["provider"]), plan.keep_head)
-
-    register_callback_handler(CreateClusterEvent.up_started, on_start)
+    if plan.keep_head:
+        keep_head(plan)
+    register_callback_handler(CreateClusterEvent.up_started, lambda event: given.update(event["cluster_config"]))
     register_callback_handler(
         CreateClusterEvent.head_node_acquired, lambda _: on_head_acquired(bootstrap_config(given), plan.early_workers)
     )

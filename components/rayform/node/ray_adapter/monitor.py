@@ -1,4 +1,4 @@
-"""Runs Ray's autoscaler program, which Ray calls the monitor, with our node providers and three corrections."""
+"""Runs Ray's autoscaler program, which Ray calls the monitor, with our node providers and a few corrections."""
 
 import os
 import runpy
@@ -11,6 +11,7 @@ import ray
 
 from .. import paths
 from . import providers
+from .state import drop_forgotten
 
 
 def arguments() -> list[str]:
@@ -32,6 +33,7 @@ def run(command_line: list[str]) -> None:
     _number_reports_from_the_clock()
     _report_the_clouds_reason()
     _spare_the_head(os.environ["RAY_CLOUD_INSTANCE_ID"])
+    _hide_restarted_nodes()
     providers.install()
     sys.argv = command_line
     runpy.run_path(command_line[0], run_name="__main__")
@@ -83,3 +85,17 @@ def _spare_the_head(head: str) -> None:
             terminate(adapter, workers, request_id)
 
     NodeProviderAdapter.terminate = all_but_the_head
+
+
+def _hide_restarted_nodes() -> None:
+    """Without its old Ray node, a machine whose Ray an update has stopped is set up again, and not terminated."""
+    from ray.autoscaler.v2 import autoscaler
+
+    with_all_nodes = autoscaler.get_cluster_resource_state
+
+    def without_them(gcs: Any) -> Any:
+        state = with_all_nodes(gcs)
+        drop_forgotten(state, gcs)
+        return state
+
+    autoscaler.get_cluster_resource_state = without_them

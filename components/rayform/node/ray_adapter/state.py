@@ -8,19 +8,22 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from ray._raylet import GcsClient
+from ray._raylet import GcsClient, GcsClientOptions, GlobalStateAccessor
 from ray.core.generated.autoscaler_pb2 import DrainNodeReason, GetClusterStatusReply, NodeStatus
+from ray.core.generated.gcs_pb2 import ActorTableData
 
 from ..agent.messages import Heartbeat
 from ..messages import RayNode, StartingNode, Work
 from ..paths import USUAL_PORTS
 from .processes import GCS_PORT
+from .startup import ENVIRONMENT
 
 DASHBOARD = f"http://127.0.0.1:{os.environ.get('RAYFORM_DASHBOARD_PORT', USUAL_PORTS['dashboard'])}"
 
 # Libraries leave these running after the job that used them. They hold no work.
 _HOUSEKEEPING = {"AutoscalingRequester", "AutoscalingCoordinator", "ServeController", "ProxyActor"}
 _JOB_KEY, _JOB_NAMESPACE, _OWN_NAMESPACE = b"_ray_internal_job_info_", b"job", b"rayform"
+_FORGOTTEN, _NEEDED = b"forgotten-nodes", b"needed-environments"
 
 JobRecord = dict[str, Any]
 """What Ray stores about a submitted job."""
@@ -89,10 +92,50 @@ class Ray:
     """A connection to the head's GCS, which holds the cluster's state."""
 
     def __init__(self, head: str = "127.0.0.1") -> None:
-        self._gcs = GcsClient(f"{head}:{GCS_PORT}")
+        self._address = f"{head}:{GCS_PORT}"
+        self._gcs = GcsClient(self._address)
 
     def state(self, timeout: int = 30) -> RayState:
-        return RayState.from_reply(GetClusterStatusReply.FromString(self._gcs.get_cluster_status(timeout_s=timeout)))
+        reply = GetClusterStatusReply.FromString(self._gcs.get_cluster_status(timeout_s=timeout))
+        drop_forgotten(reply.cluster_resource_state, self._gcs)
+        return RayState.from_reply(reply)
+
+    def forget(self, node_ids: Iterable[str]) -> None:
+        """Hides these nodes from the autoscaler and from us, as their machines will start a new Ray."""
+        self._put_list(_FORGOTTEN, [*_list(self._gcs, _FORGOTTEN), *node_ids])
+
+    def needed_environments(self) -> list[str]:
+        return _list(self._gcs, _NEEDED)
+
+    def put_needed_environments(self, numbers: list[str]) -> None:
+        self._put_list(_NEEDED, numbers)
+
+    def _put_list(self, key: bytes, items: list[str]) -> None:
+        self._gcs.internal_kv_put(key, json.dumps(items).encode(), True, _OWN_NAMESPACE, 10)
+
+    def environments_in_use(self) -> set[str] | None:
+        """Those of the running jobs and actors. None if one of them does not say."""
+        jobs = [
+            job.config.runtime_env_info.serialized_runtime_env
+            for job in self._gcs.get_all_job_info(timeout=30).values()
+            if not job.is_dead and not job.config.ray_namespace.startswith("_ray_internal")
+        ]
+        head = next(node.id for node in self.state().nodes if node.node_type == "head")
+        # A submitted job's supervisor has none. On the head, its processes show which one it has.
+        actors = [
+            actor.serialized_runtime_env
+            for actor in self._living_actors()
+            if (actor.class_name, actor.node_id.hex()) != ("JobSupervisor", head)
+        ]
+        found = {(json.loads(each or "{}").get("env_vars") or {}).get(ENVIRONMENT, "") for each in jobs + actors}
+        return None if "" in found else found
+
+    def _living_actors(self) -> list[Any]:
+        options = GcsClientOptions.create(self._address, None, allow_cluster_id_nil=True, fetch_cluster_id_if_nil=False)
+        accessor = GlobalStateAccessor(options)
+        accessor.connect()
+        states = ("DEPENDENCIES_UNREADY", "PENDING_CREATION", "RESTARTING", "ALIVE")
+        return [ActorTableData.FromString(each) for state in states for each in accessor.get_actor_table(None, state)]
 
     def last_job_end(self) -> float:
         return float(max((job.end_time for job in self._gcs.get_all_job_info(timeout=30).values()), default=0) / 1000)
@@ -129,6 +172,16 @@ class Ray:
         from ray._private.utils import publish_error_to_driver
 
         publish_error_to_driver("rayform", message, gcs_client=self._gcs)
+
+
+def drop_forgotten(resource_state: Any, gcs: Any) -> None:
+    if forgotten := set(_list(gcs, _FORGOTTEN)):
+        for node in [each for each in resource_state.node_states if each.node_id.hex() in forgotten]:
+            resource_state.node_states.remove(node)
+
+
+def _list(gcs: Any, key: bytes) -> list[str]:
+    return list(json.loads(gcs.internal_kv_get(key, _OWN_NAMESPACE, 10) or "[]"))
 
 
 def dashboard_listens() -> bool:

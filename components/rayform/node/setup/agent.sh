@@ -12,7 +12,7 @@ python3 -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null && [[ -
 
 # Root runs it, so it is copied to where only root can write. Each version has a folder, as the old one is running.
 cd "$sent"
-mapfile -t parts < <(find ./*.sh node_agent.py docker-credential-* rayform_node -type f ! -name secrets.sh | sort)
+mapfile -t parts < <(find ./*.sh node_agent.py docker-credential-* rayform_node -type f ! -name secrets.sh ! -path '*/software/*' | sort)
 version=$({ cat "${parts[@]}" && echo "$*"; } | sha256sum | cut -c 1-12)
 folder=$INSTALLED/agent-$version
 

@@ -3,6 +3,4 @@
 # shellcheck source=components/rayform/node/setup/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-[[ ! -e $STATE/apt-done ]] || exit 0
 apt_install "$@"
-touch "$STATE/apt-done"

@@ -13,3 +13,8 @@ if [[ -e ~/.rayform/started ]]; then
 else
     touch ~/.rayform/starting ~/.rayform/started # `shutdown.after` counts from the second.
 fi
+export RAYFORM_DAEMON=1
+# Ray runs from a venv of its own, from which it can start workers in any environment.
+if [[ -n ${RAYFORM_RAYS_VENV:-} ]]; then
+    ray() { "$RAYFORM_RAYS_VENV/bin/python" "$RAYFORM_RAYS_VENV/command/main.py" "$@"; }
+fi

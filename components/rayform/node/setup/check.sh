@@ -8,14 +8,13 @@
 found=$(ray_version) || found="none"
 [[ $found == "$RAYFORM_RAY" ]] || fail "this node has Ray $found, but the cluster needs $RAYFORM_RAY"
 
-if [[ -f $PINS/python ]]; then
-    found=$(python_version) wanted=$(<"$PINS/python")
-    [[ $found == "$wanted" ]] || fail "this node has Python $found, but the cluster needs $wanted"
-fi
+found=$(python_version) wanted=${RAYFORM_PYTHON_VERSION:-}
+[[ -z $wanted || $found == "$wanted" ]] || fail "this node has Python $found, but the cluster needs $wanted"
 
-if ((${RAYFORM_GPUS:-0} > 0)); then
+gpus=$(cat "$STATE/gpus" 2>/dev/null) || gpus=0
+if ((gpus > 0)); then
     listing=$(nvidia-smi -L 2>&1) || true
     found=$(grep -c '^GPU ' <<<"$listing") || true
-    ((found >= RAYFORM_GPUS)) ||
-        fail "the machine type has $RAYFORM_GPUS GPU(s), but $found are visible where Ray runs (nvidia-smi: $listing)"
+    ((found >= gpus)) ||
+        fail "the machine type has $gpus GPU(s), but $found are visible where Ray runs (nvidia-smi: $listing)"
 fi

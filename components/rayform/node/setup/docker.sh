@@ -27,16 +27,6 @@ PYTHON
     [[ $config == "$(<~/.docker/config.json)" ]] || write_file ~/.docker/config.json 600 <<<"$config"
 }
 
-# Ray keeps the container's mounts under /tmp, which a reboot empties.
-keep_mounts_on_the_disk() {
-    local mounts=/tmp/ray_tmp_mount kept=/var/lib/rayform/mounts
-    ! mountpoint -q "$mounts" || return 0
-    as_root mkdir -p "$kept"
-    [[ ! -d $mounts ]] || attempt "copying $mounts" as_root cp -a "$mounts/." "$kept"
-    mkdir -p "$mounts"
-    attempt "binding $kept" as_root mount --bind "$kept" "$mounts"
-}
-
 in_image() { docker run --rm --net=host --entrypoint bash "$@" 2>&1; }
 
 check_image() {
@@ -55,21 +45,17 @@ check_image() {
 }
 
 command -v dockerd >/dev/null || apt_install docker.io
-as_root docker info >/dev/null 2>&1 || attempt "starting Docker" as_root systemctl start docker
-if ! docker info >/dev/null 2>&1; then
-    as_root usermod -aG docker "$(id -un)"
-    # Ray's open ssh connection keeps the groups that it logged in with.
-    as_root chown "$EUID" /var/run/docker.sock
-fi
+start_docker
 [[ -z $helper ]] || use_credential_helper
 
-read -r running its_image < <(docker inspect --type container -f '{{.State.Running}} {{.Config.Image}}' ray 2>/dev/null) || true
+name=${RAYFORM_CONTAINER:-ray}
+read -r running its_image < <(docker inspect --type container -f '{{.State.Running}} {{.Config.Image}}' "$name" 2>/dev/null) || true
 # Ray stops a container with another image, and counts on its going. The head's is kept, to outlast a reboot.
-if [[ -n ${its_image:-} && $its_image != "$image" ]]; then
-    attempt "removing the old container" docker rm --force ray
+if [[ -n ${its_image:-} && ($its_image != "$image" || $name != ray) ]]; then
+    attempt "removing the old container" docker rm --force "$name"
     running=
 fi
-[[ ${running:-} == true || $(<"$STATE/group") != head ]] || keep_mounts_on_the_disk
+[[ ${running:-} == true || $(<"$STATE/group") != head ]] || docker top ray >/dev/null 2>&1 || keep_mounts_on_the_disk
 if [[ ${running:-} == false ]]; then
     attempt "starting the container" docker start ray
 elif [[ -z ${running:-} ]]; then

@@ -68,7 +68,26 @@ apt_install() {
         apt-get install -y -qq -o DPkg::Lock::Timeout=600 "$@"
 }
 
-# A container's root must not leave files in the mount that the machine's user cannot manage.
+# Ray keeps the container's mounts under /tmp, which a reboot empties.
+keep_mounts_on_the_disk() {
+    local mounts=/tmp/ray_tmp_mount kept=/var/lib/rayform/mounts
+    ! mountpoint -q "$mounts" || return 0
+    as_root mkdir -p "$kept"
+    [[ ! -d $mounts ]] || attempt "copying $mounts" as_root cp -a "$mounts/." "$kept"
+    mkdir -p "$mounts"
+    attempt "binding $kept" as_root mount --bind "$kept" "$mounts"
+}
+
+start_docker() {
+    as_root docker info >/dev/null 2>&1 || attempt "starting Docker" as_root systemctl start docker
+    if ! docker info >/dev/null 2>&1; then
+        as_root usermod -aG docker "$(id -un)"
+        # Ray's open ssh connection keeps the groups that it logged in with.
+        as_root chown "$EUID" /var/run/docker.sock
+    fi
+}
+
+# A head goes on with the scripts of format 1 until an update succeeds, and they call this.
 release_pins() {
     ((EUID != 0)) || chown -R "$(stat -c %u:%g "$SENT")" "$PINS"
 }

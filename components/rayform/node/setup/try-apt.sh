@@ -5,5 +5,5 @@
 
 RAYFORM_GROUP=$1
 # A container's packages say nothing about a machine's, and neither does a list that is out of date.
-[[ -z $RAYFORM_RUNNING_IMAGE ]] && apt_update $((SECONDS + 60)) || exit 0
+[[ -z ${RAYFORM_RUNNING_IMAGE:-} ]] && apt_update $((SECONDS + 60)) || exit 0
 attempt "finding the apt packages" apt-get install --dry-run -qq "${@:2}"

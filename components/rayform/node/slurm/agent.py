@@ -18,7 +18,9 @@ from dataclasses import asdict
 from typing import TypeVar
 
 from ..monitoring import Monitoring
-from . import layered_venv, node_facts, run_folder
+from ..ray_adapter import startup
+from ..software import records, venvs
+from . import environments, layered_venv, node_facts, run_folder
 from .messages import NodeReport
 from .run_folder import NODE, RUN, SETTINGS, STORAGE, TEMP, JobError, StopError
 
@@ -51,6 +53,9 @@ def prepare_environment() -> None:
     }
     if STORAGE:
         os.environ["RAYFORM_STORAGE"] = STORAGE
+
+
+def enter_first_environment() -> None:
     for name, value in SETTINGS.env.items():
         os.environ[name] = f"{value}:{os.environ['PATH']}" if name == "PATH" else value
     layered_venv.activate()
@@ -124,9 +129,14 @@ class Agent:
 
     def start_ray(self, options: list[str]) -> None:
         # Through this Python, so that Ray's workers use it too.
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", *options]
+        python, variables = sys.executable, dict(os.environ)
+        if layered_venv.path():
+            venvs.create_for_ray(environments.RAYS_VENV, python, environments.FOLDER)
+            python = str(environments.RAYS_VENV / "bin/python")
+            variables |= records.Record.read(environments.FOLDER, "1").variables | {startup.DAEMON: "1"}
+        command = [python, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", *options]
         with self.log.open("ab") as log:
-            self.ray = subprocess.Popen([*command, "--log-color=false"], stdout=log, stderr=log)
+            self.ray = subprocess.Popen([*command, "--log-color=false"], stdout=log, stderr=log, env=variables)
 
     def wait_for_gcs(self) -> None:
         host, port = os.environ["RAY_ADDRESS"].split(":")
@@ -193,9 +203,12 @@ def node(in_venv: bool) -> None:
     try:
         if not in_venv:
             prepare_environment()
+            machine = dict(os.environ)
+            enter_first_environment()
         if (folder := layered_venv.path()) and not in_venv:
             if node_facts.rank() == 0:
                 layered_venv.build(folder)
+                environments.add_first(folder, machine)
                 run_folder.write("venv-ready", "")
             Agent().until(lambda present: "venv-ready" in present)
             os.execv(folder / "bin/python", [str(folder / "bin/python"), "-B", str(RUN / "agent.py"), "node-in-venv"])
@@ -211,6 +224,10 @@ def node(in_venv: bool) -> None:
 
 def enter(command: list[str]) -> None:
     prepare_environment()
+    if record := environments.current():
+        startup.enter(record, os.environ)
+    else:
+        enter_first_environment()
     join_environment()
     command = command or ["bash"]
     try:

@@ -6,6 +6,7 @@ import fcntl
 import json
 import os
 import shlex
+import shutil
 import site
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import time
 import venv
 from pathlib import Path
 
+from ..software import venvs
 from . import run_folder
 from .run_folder import RUN, SETTINGS, JobError
 
@@ -49,14 +51,22 @@ def build(folder: Path) -> None:
         done, recipe = folder / ".rayform-done", json.dumps([SETTINGS.requirements, SETTINGS.venv_setup])
         if done.exists() and done.read_text() == recipe:
             return
-        commands = list(SETTINGS.venv_setup)
-        if SETTINGS.requirements["txt"]:
-            for suffix, lines in SETTINGS.requirements.items():
-                (RUN / f"packages.{suffix}").write_text("\n".join(lines))
-            files = ["-r", str(RUN / "packages.txt"), "-c", str(RUN / "packages.constraints")]
-            commands.insert(0, shlex.join(["python", "-m", "pip", "install", *files]))
-        run_commands(commands, RUN / "venv.log")
+        run_commands([*_install(folder, SETTINGS.requirements), *SETTINGS.venv_setup], RUN / "venv.log")
         done.write_text(recipe)
+
+
+def build_on_top_of(base: Path, folder: Path, requirements: dict[str, list[str]]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    venvs.create(folder, base / "bin/python", on_top_of_it=True)
+    _add_commands(folder)
+    run_commands(_install(folder, requirements), RUN / "venv.log")
+
+
+def _install(folder: Path, requirements: dict[str, list[str]]) -> list[str]:
+    for suffix, lines in requirements.items():
+        (RUN / f"packages.{suffix}").write_text("\n".join(lines))
+    files = ["-r", str(RUN / "packages.txt"), "-c", str(RUN / "packages.constraints")]
+    return [shlex.join([str(folder / "bin/python"), "-m", "pip", "install", *files])] if requirements["txt"] else []
 
 
 def _create(folder: Path) -> None:
@@ -66,7 +76,11 @@ def _create(folder: Path) -> None:
     (packages / "rayform-base.pth").write_text(
         "".join(f"import site; site.addsitedir({each!r})\n" for each in site.getsitepackages() if sys.prefix in each)
     )
-    # The container's own would run on the container's Python.
+    _add_commands(folder)
+
+
+def _add_commands(folder: Path) -> None:
+    """The container's own would run on the container's Python."""
     for name, module in (("pip", "pip"), ("ray", "ray.scripts.scripts")):
         (folder / "bin" / name).write_text(f'#!/bin/sh\nexec "$(dirname "$0")/python" -m {module} "$@"\n')
         (folder / "bin" / name).chmod(0o755)

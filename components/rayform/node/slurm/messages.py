@@ -1,6 +1,7 @@
 """The files through which the job script, the nodes and the launcher talk. The rules of `..messages` hold here too."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,17 @@ class JobSettings:
     interface: str | None
     temp_folder: str
     ssh: str | None
+
+
+@dataclass(frozen=True)
+class JobSoftware:
+    """The part of the settings that a running job with a venv can take a change of."""
+
+    env: dict[str, str]
+    requirements: dict[str, list[str]]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ An update calls `hold`, sends the new config, and then calls `resume`, or `undo`
 """
 
 import contextlib
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -24,6 +26,7 @@ _LONGEST_HOLD = 30 * 60
 def start() -> None:
     """Starts the autoscaler unless it is running, and ends a hold."""
     paths.state(_CONFIG_BEFORE).unlink(missing_ok=True)
+    shutil.rmtree(paths.sent(paths.FILES_BEFORE), ignore_errors=True)
     if autoscaler_process() or not head_processes():
         return
     with (paths.ray_logs() / "monitor.err").open("ab") as log:
@@ -61,6 +64,9 @@ def hold() -> None:
     before = paths.state(_CONFIG_BEFORE)
     if not before.exists():
         atomic.write_text(before, paths.ray_config().read_text())
+        # rsync replaces a file, and so leaves a link to the old one as it is.
+        shutil.rmtree(paths.sent(paths.FILES_BEFORE), ignore_errors=True)
+        shutil.copytree(paths.sent("files"), paths.sent(paths.FILES_BEFORE), copy_function=os.link)
     before.touch()
     while recovery.is_starting():
         time.sleep(0.2)
@@ -72,6 +78,8 @@ def undo() -> None:
     # The launcher may ask twice, and an earlier release left an empty copy on a full disk.
     if before.exists() and before.stat().st_size:
         before.replace(paths.ray_config())
+    for file in paths.sent(paths.FILES_BEFORE).glob("*"):
+        file.replace(paths.sent("files") / file.name)
     start()
 
 

@@ -11,7 +11,7 @@ from ..agent.messages import ENDING_NOTICE, Heartbeat, Report
 from ..messages import ClusterMetadata
 from ..ray_adapter.processes import head_processes, is_alive
 from ..ray_adapter.state import Ray, running_work
-from . import autoscaler, recovery
+from . import autoscaler, old_environments, recovery
 from .job_history import JobHistory
 from .process import AgentLink
 from .stall_watch import StallWatch
@@ -77,6 +77,7 @@ def supervise(agent: AgentLink) -> None:
         time.sleep(0.5)
     ray = Ray()
     supervisor = Supervisor(ray, time.time())
+    old_environments.on_the_head(ray, autoscaler.is_held)
     agent.announce()
     for step in itertools.count():
         if not all(map(is_alive, processes)):

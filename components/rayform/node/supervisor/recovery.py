@@ -11,6 +11,8 @@ import sys
 import time
 
 from .. import atomic, paths
+from ..ray_adapter import startup
+from ..software import places
 
 _SAVED_ENVIRONMENT = "autoscaler.json"
 _STARTING = "starting"
@@ -22,15 +24,24 @@ _PAUSE_AFTER_FAILING = 15
 
 def note_start() -> None:
     """Saves the environment of `ray start`, some of whose variables only the launcher's ssh command has."""
+    variables = dict(os.environ)
+    if startup.ENVIRONMENT in variables:
+        startup.leave(variables)
     with contextlib.suppress(OSError):  # On a full disk, the one from the first start stays.
-        atomic.write_text(paths.state(_SAVED_ENVIRONMENT), json.dumps({"env": dict(os.environ)}))
+        atomic.write_text(paths.state(_SAVED_ENVIRONMENT), json.dumps({"env": variables}))
     for name in (_STARTING, "failure"):
         paths.state(name).unlink(missing_ok=True)
 
 
 def rays_environment() -> dict[str, str] | None:
     saved = paths.state(_SAVED_ENVIRONMENT)
-    return dict(json.loads(saved.read_text())["env"]) if saved.exists() else None
+    if not saved.exists():
+        return None
+    variables: dict[str, str] = json.loads(saved.read_text())["env"]
+    if (places.records() / "current").exists():
+        folder = str(places.records())
+        startup.enter(startup.read_record(folder, startup.current(folder)), variables)
+    return variables
 
 
 def is_starting() -> bool:

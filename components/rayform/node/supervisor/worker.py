@@ -6,6 +6,7 @@ import time
 from ..agent.messages import Report
 from ..ray_adapter.processes import is_alive, own_raylet
 from ..ray_adapter.state import Ray
+from . import old_environments
 from .process import AgentLink
 
 _STEP_SECONDS = 0.5
@@ -17,6 +18,7 @@ def supervise(agent: AgentLink) -> None:
     if not (raylet := own_raylet()):
         return
     ray, is_draining = Ray(raylet.head_address), False
+    old_environments.on_a_worker(ray)
     agent.announce()
     for step in itertools.count():
         if not is_alive(raylet.process):

@@ -85,6 +85,15 @@ work() {
     sed 's/^/RAYFORM /' "$run/work"
 }
 
+# update_software JOB SOFTWARE: gives new Ray jobs these packages and variables. Only a job with a venv can.
+update_software() {
+    local run
+    run=$(run_folder "$1")
+    [[ -f $run/environments/applied.json && $(<"$run/environments/applied.json") != "$2" ]] || return 0
+    printf %s "$2" >"$run/environments/next.json"
+    bash "$run/enter.sh" python3 -B "$run/update_software.py" >&2
+}
+
 # Each of these takes a folder, and answers with its path if it then exists.
 find_folder() { [[ ! -d $1 ]] || answer "$1"; }
 

@@ -30,7 +30,7 @@ stop() {
     while kill -0 "${agents:-}" 2>/dev/null && ((SECONDS < 60)); do sleep 0.2; done
     pkill -P "${agents:-$$}" || true
     wait
-    rm -f "$RUN/token"
+    rm -rf "$RUN/token" "$RUN"/environments/venv-*
 }
 
 cause() { cat "$RUN"/failed-* 2>/dev/null || tail -n 15 "$RUN/srun.log"; }

@@ -1,12 +1,8 @@
-"""Unpacks the spec's `files`. It removes what it placed earlier and is no longer sent, and nothing else.
-
-This module is also sent to workers inside a Ray task, so it imports only the standard library.
-"""
+"""Unpacks the spec's `files`. It removes what it placed earlier and is no longer sent, and nothing else."""
 
 from __future__ import annotations
 
 import contextlib
-import io
 import itertools
 import json
 import os
@@ -50,7 +46,7 @@ def place(index: list[Entry], open_archive: Callable[[str], IO[bytes]]) -> None:
         for entry in index:
             archive = stack.enter_context(open_archive(entry["archive"]))
             tar = stack.enter_context(tarfile.open(fileobj=archive))
-            members |= {Path(entry["target"]).expanduser() / member.name: (tar, member) for member in tar}
+            members.update({Path(entry["target"]).expanduser() / member.name: (tar, member) for member in tar})
         gone = set(map(Path, before["paths"])) - members.keys()
         # A file that has become a folder, or the reverse, is in the way. All else goes last, so no folder is remade.
         folders = {folder for path in members for folder in path.parents}
@@ -66,10 +62,6 @@ def place(index: list[Entry], open_archive: Callable[[str], IO[bytes]]) -> None:
     with _draft_in(_record().parent) as draft:
         draft.write_text(json.dumps({"index": index, "paths": list(map(str, members))}))
         draft.replace(_record())
-
-
-def place_from_memory(index: list[Entry], archives: dict[str, bytes]) -> None:
-    place(index, lambda name: io.BytesIO(archives[name]))
 
 
 def _own_folder(folder: Path) -> None:

@@ -1,0 +1,82 @@
+"""Brings new software and files to a running cluster: first beside the old on every node, and then in its place."""
+
+import contextlib
+import time
+from typing import Literal
+
+from rayform.core.changes import Change
+from rayform.core.errors import LaunchError
+from rayform.core.names import group_of
+from rayform.launch.fleet import Fleet
+from rayform.launch.head_client import HeadClient
+from rayform.launch.request import LaunchRequest
+from rayform.node.messages import ClusterStatus, UpdatedWorker, WorkerUpdate
+from rayform.render.node_commands import beside_a_container, script
+from rayform.spec import HEAD
+
+
+class Rollout:
+    """The head has been prepared by `ray up`. It reaches the workers, as only it is sure to have a way to them."""
+
+    def __init__(
+        self, request: LaunchRequest, fleet: Fleet, client: HeadClient, change: Change, deadline: float
+    ) -> None:
+        self._request, self._fleet, self._client, self._change = request, fleet, client, change
+        self._deadline, self._head_restarts = deadline, HEAD in change.restarted
+        self._container_script = script("container.sh", folder=beside_a_container(request.cluster))
+        self._workers: list[UpdatedWorker] = []
+
+    def prepare_workers(self, status: ClusterStatus) -> None:
+        """The autoscaler sets up the workers that have not joined yet."""
+        running = {node.id: node for node in self._fleet.nodes() if node.running and not node.is_head}
+        if status.ray_running:
+            joined = {node.instance: node.id for node in status.nodes}
+        else:
+            joined, self._head_restarts = {id_: "" for id_, node in running.items() if node.was_set_up}, True
+        types = self._request.config["available_node_types"]
+        self._workers = [
+            UpdatedWorker(
+                id=joined[node.id],
+                instance=node.id,
+                group=group,
+                node_type=node.node_type,
+                restarts=group in self._change.restarted,
+                gets_new_container=group in self._change.new_containers,
+                docker=self._request.config["docker"] | types[node.node_type].get("docker", {}),
+            )
+            for node in running.values()
+            if node.id in joined
+            and node.node_type in types
+            and (group := group_of(node.node_type)) not in self._change.stale
+        ]
+        self._on_workers("prepare")
+
+    def switch(self) -> None:
+        """The head goes last. Until it has switched, the autoscaler would take a worker back to the old software."""
+        self._on_workers("switch")
+        if HEAD in self._change.new_containers:
+            self._client.run_on_the_machine(f"{self._container_script} switch")
+        else:
+            self._client.switch_software(restarts=HEAD in self._change.restarted)
+
+    def discard(self) -> None:
+        """Removes the containers that were set up for nothing. A venv stays for the next try to build on."""
+        with contextlib.suppress(LaunchError):
+            if HEAD in self._change.new_containers:
+                self._client.run_on_the_machine(f"{self._container_script} discard")
+            if any(worker.gets_new_container for worker in self._workers):
+                self._on_workers("discard")
+
+    def _on_workers(self, step: Literal["prepare", "switch", "discard"]) -> None:
+        types = {
+            worker.node_type: self._request.config["available_node_types"][worker.node_type] for worker in self._workers
+        }
+        update = WorkerUpdate(
+            step=step,
+            workers=self._workers,
+            head_restarts=self._head_restarts,
+            initialization={name: each["initialization_commands"] for name, each in types.items()},
+            setup={name: each["worker_setup_commands"] for name, each in types.items()},
+            container_script=self._container_script,
+        )
+        self._client.update_workers(update, max(120, self._deadline - time.monotonic()))

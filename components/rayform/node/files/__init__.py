@@ -1,1 +1,0 @@
-"""Puts the spec's `files` on nodes, and keeps them current."""

@@ -1,0 +1,44 @@
+"""Removes old environments in the background. The head says which ones the cluster still needs."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+
+from ..ray_adapter.state import Ray
+from ..software import clean_up, places, records
+
+_EVERY_SECONDS = 15
+
+
+def on_the_head(ray: Ray, is_updating: Callable[[], bool]) -> None:
+    def step() -> None:
+        # A node that is starting may be copying the sources.
+        if is_updating() or ray.state(timeout=10).starting or (in_jobs := ray.environments_in_use()) is None:
+            return
+        needed = clean_up.shorten_plan(in_jobs)
+        ray.put_needed_environments(needed)
+        clean_up.remove_all_but(needed)
+
+    _repeat(step)
+
+
+def on_a_worker(ray: Ray) -> None:
+    def step() -> None:
+        if needed := ray.needed_environments():
+            clean_up.remove_all_but(needed)
+
+    _repeat(step)
+
+
+def _repeat(step: Callable[[], None]) -> None:
+    def run() -> None:
+        while True:
+            time.sleep(_EVERY_SECONDS)
+            try:
+                if len(records.numbers(places.records())) > 1:
+                    step()
+            except Exception:
+                traceback.print_exc()
+
+    threading.Thread(target=run, daemon=True).start()
