@@ -59,9 +59,8 @@ def in_rays_venv(folder: str) -> None:
     import site
 
     program = _program()
-    starts_worker = program in ("setup_worker.py", "default_worker.py")
     context = _context() if program == "setup_worker.py" else {}
-    if starts_worker and DAEMON in os.environ:
+    if (context or program == "default_worker.py") and DAEMON in os.environ:
         _move(folder, context.get("env_vars", {}).get(ENVIRONMENT) or current(folder))
     record = read_record(folder, os.environ.get(ENVIRONMENT) or current(folder))  # Ray may pass no variable on.
     if program == "default_worker.py" and sys.prefix == record["rays_venv"]:
@@ -98,7 +97,8 @@ def _asks_for_nothing_else(context: dict[str, Any]) -> bool:
 
 
 def _move(folder: str, number: str) -> None:
-    del os.environ[DAEMON]
+    if "RAY_JOB_ID" in os.environ or _program() == "setup_worker.py":  # A spare worker waits for no job in particular.
+        del os.environ[DAEMON]
     if number == os.environ[ENVIRONMENT]:
         return
     try:
