@@ -101,7 +101,7 @@ class WorkerGroup(Group):
 
 class Shutdown(Model):
     idle: Annotated[Seconds | None, OnChange.LIVE, AUTOSCALED] = None
-    """End the cluster after this long with no job or actor."""
+    """End the cluster after this long with no job, actor, open shell or forwarded connection in use."""
     after: Annotated[Seconds | None, OnChange.LIVE, AUTOSCALED] = None
     """End the cluster this long after it started, even if it is busy."""
 

@@ -31,7 +31,7 @@ jobs:
         with: {persist-credentials: false}
       # The runner's image has both clouds' CLIs and the Session Manager plugin. Its Pulumi changes from week to week.
       - uses: pulumi/actions@8e5e406f4007fca908480587cb9893c07090f58d # v7.0.0
-        with: {pulumi-version: 3.125.0}
+        with: {pulumi-version: 3.231.0}
       - id: install
         run: python3 -m venv .venv && .venv/bin/pip install --quiet --requirement requirements.txt
       - if: vars.AWS_ROLE_ARN != ''
