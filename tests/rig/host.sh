@@ -39,6 +39,7 @@ while read -r source target mode; do
 done <"$folder/mounts"
 rm -rf .dockerenv usr/bin/docker* usr/bin/nvidia-smi etc/apt/sources.list* etc/apt/apt.conf.d etc/pip.conf etc/uv
 rm -f usr/{s,}bin/{halt,poweroff,reboot,shutdown,systemctl}
+rm -f var/lib/man-db/auto-update # Indexing the manual pages would take seconds after each package.
 mkdir -p etc/apt/apt.conf.d etc/systemd/system
 cp -RP "$folder"/files/. .
 

@@ -81,6 +81,7 @@ class Project:
             "HOME": str(self.home),
             "PULUMI_HOME": str(self.home / ".pulumi"),
             "LANG": "C.UTF-8",
+            "GOGC": "400",  # Pulumi and the providers then spend less of the shared CPU on collecting garbage.
             "PULUMI_BACKEND_URL": backend.as_uri(),
             "PULUMI_CONFIG_PASSPHRASE": "rig",
             "PULUMI_SKIP_UPDATE_CHECK": "true",

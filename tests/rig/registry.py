@@ -105,7 +105,7 @@ class Registry:
             shutil.copy(path, target)
 
         python = root / "opt/python"
-        unused = shutil.ignore_patterns("include", "share", "conda-meta", "*.a", "libicu*", "test")
+        unused = shutil.ignore_patterns("include", "share", "conda-meta", "*.a", "libicu*", "libpython*", "test")
         shutil.copytree(DOWNLOADS / download, python, symlinks=True, ignore=unused)
         install = [
             "pip",
@@ -122,6 +122,8 @@ class Registry:
             [uv.find_uv_bin(), *install, *links, "--compile-bytecode", f"ray[default]=={ray}"],
             check=True,
         )
+        for part in ("jars", "rllib"):  # Every host has to pull and unpack the image.
+            shutil.rmtree(next(python.glob(f"lib/python*/site-packages/ray/{part}")))
         (python / "bin/ray").write_text('#!/bin/sh\nexec python -m ray.scripts.scripts "$@"\n')
         subprocess.run(["chown", "-R", "1000:1000", python, root / "home/ray"], check=True)
         subprocess.run(["tar", "-cf", self._folder / "base.tar", "--numeric-owner", "-C", root, "."], check=True)

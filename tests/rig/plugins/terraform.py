@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import uuid
 from dataclasses import dataclass
 
 import grpc
@@ -120,6 +121,7 @@ def decode(value):
 class Terraform:
     def __init__(self, name):
         binary = next(DOWNLOADS.glob(f"providers/plugins/*/*/{name}/*/*/terraform-provider-*"))
+        self._kept_schema = binary.with_name("schema.pb")
         self._process = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", binary],
             env=os.environ | _HANDSHAKE,
@@ -134,7 +136,12 @@ class Terraform:
         return grpc.insecure_channel(f"unix://{socket}", options)
 
     def load_schema(self):
-        schema = self.call("GetSchema")
+        """Asking for it takes a provider seconds, so it is asked once. Terraform keeps schemas too."""
+        if not self._kept_schema.exists():
+            draft = self._kept_schema.with_name(f"draft-{uuid.uuid4()}")
+            draft.write_bytes(self.call("GetSchema").SerializeToString())
+            draft.rename(self._kept_schema)
+        schema = _messages()["GetSchemaOut"].FromString(self._kept_schema.read_bytes())
         self.provider_shape = _block_shape(schema.provider.block)
         self.resources = {entry.key: entry.value for entry in schema.resources}
         self.data_sources = {entry.key: entry.value for entry in schema.data_sources}
