@@ -1,6 +1,7 @@
 """The head's supervisor, with a Ray that reports what each test says."""
 
 import json
+import os
 import resource
 import signal
 from types import SimpleNamespace
@@ -162,3 +163,14 @@ def test_after_a_failed_update_new_workers_get_the_files_that_the_others_have(he
     atomic.write_text(archive, "new")
     autoscaler.undo()
     assert archive.read_text() == "old"
+
+
+@pytest.mark.software
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_containers_root_leaves_nothing_of_its_own_in_the_folder_that_ray_mounts(head):
+    paths.sent("files/a.tar").write_text("old")
+    for path in (paths.sent(""), *paths.sent("").rglob("*")):
+        os.chown(path, 1000, 1000)
+    autoscaler.hold()
+    atomic.write_text(paths.sent("plan.json"), "{}")
+    assert {path.stat().st_uid for path in paths.sent("").rglob("*")} == {1000}

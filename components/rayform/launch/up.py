@@ -115,12 +115,14 @@ class _Launch:
         """
         say(f"Updating {self.request.cluster}")
         fleet, client = self.fleet, HeadClient(self.fleet, head)
+        # Looked at first, as a local worker also stops running when the update stops its Ray.
+        stopped = {node.id for node in fleet.nodes() if not node.running}
         must_start_ray = self._send(client, change, is_dead)
 
         def is_stale(node: Node) -> bool:
             group = group_of(node.node_type)
             is_wanted = group in self.request.metadata.groups and group not in change.stale
-            return not node.is_head and not (is_wanted and node.running)
+            return not node.is_head and (node.id in stopped or not is_wanted)
 
         try:
             if stale := [node for node in fleet.nodes() if is_stale(node)]:

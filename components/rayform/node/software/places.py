@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import paths
+from .. import atomic, paths
 from .recipe import Plan, digest
 
 SENT = Path(__file__).parents[2]
@@ -45,17 +44,7 @@ def alone() -> Iterator[None]:
     """Keeps a build and a clean-up apart."""
     for folder in (PINS, records(), venvs(), sources()):
         folder.mkdir(parents=True, exist_ok=True)
+    atomic.give_to_the_folders_owner(PINS)
     with paths.state("software.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            _release_pins()
-
-
-def _release_pins() -> None:
-    """A container's root must not leave files in the mount that the machine's user cannot manage."""
-    if os.geteuid() == 0:
-        owner = SENT.stat()
-        for path in (PINS, *PINS.iterdir()):
-            os.chown(path, owner.st_uid, owner.st_gid)
+        yield

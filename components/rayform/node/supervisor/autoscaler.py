@@ -67,6 +67,7 @@ def hold() -> None:
         # rsync replaces a file, and so leaves a link to the old one as it is.
         shutil.rmtree(paths.sent(paths.FILES_BEFORE), ignore_errors=True)
         shutil.copytree(paths.sent("files"), paths.sent(paths.FILES_BEFORE), copy_function=os.link)
+        atomic.give_to_the_folders_owner(paths.sent(paths.FILES_BEFORE))
     before.touch()
     while recovery.is_starting():
         time.sleep(0.2)
