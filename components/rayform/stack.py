@@ -6,12 +6,14 @@ from pathlib import Path
 import pulumi
 
 from rayform.cluster import RayCluster
+from rayform.node.quick_exit import skip_the_last_collection
 from rayform.spec import Document, SpecError
 from rayform.spec.load import SECRET_OVERRIDE
 
 
 def run() -> RayCluster:
     """Deploys `rayform:spec` with `rayform:overrides` and exports the cluster's outputs."""
+    skip_the_last_collection()
     config = pulumi.Config("rayform")
     stack_file = f"Pulumi.{pulumi.get_stack()}.yaml"
     path = config.get("spec")

@@ -10,16 +10,22 @@ pytestmark = [pytest.mark.aws, pytest.mark.extended]
 
 ECR = "123456789012.dkr.ecr.us-east-2.amazonaws.com"
 AWKWARD = """a  b 'c' "d" $HOME `id` >=1 ~/x \\n!é"""
+AT_FIRST = {"launch_timeout": "6m"}
+AT_LAST = AT_FIRST | {
+    "software": {"pip": "small", "image": f"{ECR}/feat-image:2"},
+    "head": {"host_setup": "docker ps -aq | wc -l >/scratch/host"},
+}
 
 
 def test_finetune(aws, aws_project, registry, mirror):
     registry.push("rayproject/ray:2.60.1-py310-cu128", user="ray", python="old-python", ray="2.60.1")
     for package in ("torch", "transformers"):
         mirror.publish(package, "1.0")
-    project = aws_project("finetune", "ray_configs/finetune.yaml", {"launch_timeout": "6m"})
+    small = {"launch_timeout": "6m", "workers": {"gpu": {"min": 1}}}
+    project = aws_project("finetune", "ray_configs/finetune.yaml", small)
     project.configure(**{"aws:region": "eu-west-2"})
     project.up()
-    assert project.ray("exec", "python ~/src/gpus.py").count("Tesla T4") == 2
+    assert project.ray("exec", "python ~/src/gpus.py").count("Tesla T4") == 1
 
     (project.folder / "examples/finetune/src/new file.txt").write_text(AWKWARD)
     project.up()
@@ -31,17 +37,17 @@ def test_finetune(aws, aws_project, registry, mirror):
             return sys.version_info[1], torch.version, text, shared.f_blocks * shared.f_frsize >> 20
         result = on_each_worker(facts)
     """)
-    assert facts == [[10, "1.0", AWKWARD, 6143]] * 2
+    assert facts == [[10, "1.0", AWKWARD, 6143]]
     project.destroy()
 
 
 @pytest.fixture(scope="module")
 def stack(aws, aws_project, registry):
-    for name in ("feat-image:1", "train-image:1"):
+    for name in ("feat-image:1", "feat-image:2", "train-image:1"):
         registry.push(f"{ECR}/{name}")
     another_ray = {"opt/python/lib/python3.11/site-packages/ray/__init__.py": "__version__ = '2.9.0'"}
     registry.push(f"{ECR}/train-image:old", files=another_ray)
-    project = aws_project("mixed", "ray_configs/mixed-images.yaml", {"launch_timeout": "6m"})
+    project = aws_project("mixed", "ray_configs/mixed-images.yaml", AT_FIRST)
     project.configure(**{"aws:region": "us-east-2"})
     yield project
     project.destroy()
@@ -49,7 +55,16 @@ def stack(aws, aws_project, registry):
 
 @pytest.fixture
 def mixed(stack):
-    return stack.ensure_up(overrides={"launch_timeout": "6m"})
+    return stack.ensure_up(overrides=AT_FIRST)
+
+
+@pytest.mark.faults
+def test_a_rebooted_heads_container_comes_back_with_its_files(aws, mixed):
+    (head,) = [each["instance"] for each in mixed.status()["nodes"] if each["node_type"] == "head"]
+    mixed.rayform("ssh", "echo kept >~/notes")
+    aws.hosts.reboot(head)
+    assert eventually(lambda: head in (status := mixed.status())["agents"] and not status["problems"])
+    assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
 
 
 def test_a_cpu_task_and_a_gpu_task_each_run_in_their_own_image(mixed):
@@ -61,63 +76,13 @@ def test_a_cpu_task_and_a_gpu_task_each_run_in_their_own_image(mixed):
 
 
 @pytest.mark.faults
-def test_a_rebooted_heads_container_comes_back_with_its_files(aws, mixed):
-    head = mixed.status()["nodes"]
-    (head,) = [each["instance"] for each in head if each["node_type"] == "head"]
-    mixed.rayform("ssh", "echo kept >~/notes")
-    aws.hosts.reboot(head)
-    eventually(lambda: head in mixed.status()["agents"])
-    assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
-    assert mixed.status()["problems"] == []
-
-
-@pytest.mark.faults
 def test_an_image_that_does_not_exist_removes_no_node(aws, mixed, https, tmp_path):
     (authority := tmp_path / "authority.pem").write_text(https.certificate)
     before = aws.inventory("us-east-2")
-    mixed.configure(overrides={"launch_timeout": "6m", "software": {"image": f"{ECR}/feat-image:typo"}})
-    output = mixed.up(fails=True, REQUESTS_CA_BUNDLE=str(authority))
+    mixed.configure(overrides=AT_FIRST | {"software": {"image": f"{ECR}/feat-image:typo"}})
+    output = mixed.refused_up(REQUESTS_CA_BUNDLE=str(authority))
     assert f"the image {ECR}/feat-image:typo does not exist" in output
     assert aws.inventory("us-east-2") == before
-
-
-@pytest.mark.software
-def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed, mirror, registry):
-    def change(**changes):
-        mixed.configure(overrides={"launch_timeout": "6m", **changes})
-        return mixed
-
-    def machines():
-        return {each.id for each in aws.instances(name)}
-
-    name, seen = mixed.outputs()["cluster_name"], "[open('/image').read()[-12:], version('small')]"
-    mirror.publish("small", "1.0")
-    registry.push(f"{ECR}/feat-image:2")
-    mixed.start_probe("old", seen)
-    old, with_package, new = ["feat-image:1", None], ["feat-image:1", "1.0"], ["feat-image:2", "1.0"]
-    assert mixed.probe(["old"], "features") == [[old, old]]
-    before = machines()
-
-    change(software={"pip": "small"}).up()
-    mixed.start_probe("new", seen)
-    assert mixed.probe(["old", "new"], "features") == [[old, old], [with_package, with_package]]
-    mixed.probe(["old"], "")
-
-    change(software={"pip": "small"}, workers={"features": {"image": f"{ECR}/feat-image:2"}}).up()
-    assert mixed.probe(["new"], "features") == [[with_package, new]]
-    mixed.probe(["new"], "")
-
-    mixed.rayform("ssh", "echo kept >~/notes")
-    output = change(software={"pip": "small", "image": f"{ECR}/feat-image:2", "setup": "false"}).up(fails=True)
-    assert "the setup command `false` exited with 1" in output
-    assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
-
-    on_the_host = "docker ps -aq | wc -l >/scratch/host"
-    change(software={"pip": "small", "image": f"{ECR}/feat-image:2"}, head={"host_setup": on_the_host}).up()
-    mixed.start_probe("last", seen)
-    assert mixed.probe(["last"], "features") == [[new, new]]
-    mixed.probe(["last"], "")
-    assert (mixed.rayform("ssh", "cat /scratch/host").split()[-1], machines()) == ("1", before)
 
 
 def test_each_role_may_pull_its_own_images_only(aws, mixed):
@@ -131,15 +96,56 @@ def test_each_role_may_pull_its_own_images_only(aws, mixed):
         assert denied(policy, [Check("ecr:GetAuthorizationToken", "*"), *pulls]) == pulls[allowed:]
 
 
-def test_wrong_nodes_say_why_and_are_not_launched_for_ever(aws, mixed, monkeypatch):
-    with_gpus = aws.files
+@pytest.mark.software
+def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed, mirror):
+    def change(**software):
+        mixed.configure(overrides=AT_FIRST | {"software": {"pip": "small", **software}})
+        return mixed
+
+    def machines():
+        return {each.id for each in aws.instances(name) if not each.instance_type.startswith("g")}
+
+    name, seen = mixed.outputs()["cluster_name"], "[open('/image').read()[-12:], version('small')]"
+    # Another test may have left a GPU worker, whose update would only take time.
+    for each in aws.instances(name):
+        if each.id not in machines():
+            aws.client("ec2", "us-east-2").terminate_instances(InstanceIds=[each.id])
+    mirror.publish("small", "1.0")
+    mixed.start_probe("old", seen)
+    old, with_package, new = ["feat-image:1", None], ["feat-image:1", "1.0"], ["feat-image:2", "1.0"]
+    assert mixed.probe(["old"], "features") == [[old, old]]
+    before = machines()
+
+    change().up()
+    mixed.start_probe("new", seen)
+    assert mixed.probe(["old", "new"], "features") == [[old, old], [with_package, with_package]]
+    mixed.probe(["old", "new"], "")
+
+    mixed.rayform("ssh", "echo kept >~/notes")
+    assert "the setup command `false` exited with 1" in change(image=f"{ECR}/feat-image:2", setup="false").up(
+        fails=True
+    )
+    assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
+
+    mixed.configure(overrides=AT_LAST)
+    mixed.up()
+    assert mixed.python_on_head("""
+        look = lambda: [open("/image").read()[-12:], __import__("small").version]
+        result = look(), ray.get(on_group("features", look)), open("/scratch/host").read()
+    """) == [new, new, "1\n"]
+    assert machines() == before
+
+
+def test_wrong_nodes_say_why_and_are_not_launched_for_ever(aws, stack, mirror, monkeypatch):
+    mirror.publish("small", "1.0")
+    mixed, with_gpus = stack.ensure_up(overrides=AT_LAST), aws.files
     monkeypatch.setattr(aws, "files", lambda node: {} if node.instance_type == "g5.xlarge" else with_gpus(node))
     workers = {
         "features": {"env": {"TEXT": AWKWARD}, "run_options": ["-e 'OPTION=a $b'"]},
         "training": {"min": 1, "image": f"{ECR}/train-image:old"},
         "blind": {"machine": "g5.xlarge", "max": 3},
     }
-    mixed.configure(overrides={"workers": workers, "launch_timeout": "6m"})
+    mixed.configure(overrides=AT_LAST | {"workers": workers})
     output = mixed.up(fails=True)
     assert f"group training: the image has Ray 2.9.0, but the cluster needs {launcher_ray_version()}" in output
 

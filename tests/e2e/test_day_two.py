@@ -12,13 +12,26 @@ from tests.rig.wheels import write_wheel
 pytestmark = [pytest.mark.local, pytest.mark.extended]
 
 GROUP = {"min": 1, "max": 1, "env": {"VERSION": "1"}}
-SPEC = {"name": "days", "local": {}, "workers": {"train": GROUP, "other": GROUP}, "launch_timeout": "3m"}
+SPEC = {
+    "name": "days",
+    "local": {},
+    "workers": {"train": GROUP, "other": GROUP},
+    "launch_timeout": "3m",
+    "idle_timeout": "1h",
+}
 
 
 class Cluster(Project):
+    spec = SPEC
+
     def change(self, **changes):
-        self.configure(merge(SPEC, changes))
+        self.configure(merge(self.spec, changes))
         return self
+
+    def change_for_good(self, **changes):
+        """For a change that no other test minds, which is quicker than undoing it."""
+        self.spec = merge(self.spec, changes)
+        return self.change()
 
     def nodes(self):
         return {path.parent.name for path in self.home.glob(".rayform/*/nodes/*/tags.json")}
@@ -37,7 +50,7 @@ def stack(tmp_path_factory):
 
 @pytest.fixture
 def cluster(stack):
-    return stack.ensure_up(SPEC)
+    return stack.ensure_up(stack.spec)
 
 
 @pytest.fixture
@@ -47,7 +60,7 @@ def work(cluster):
 
 def test_a_changed_group_is_replaced_and_a_new_one_added_while_the_rest_runs_on(cluster, work):
     before = cluster.nodes()
-    cluster.change(
+    cluster.change_for_good(
         workers={"other": {"env": {"VERSION": "2"}, "labels": {"a": "b"}}, "new": {"max": 1, "env": {"VERSION": "3"}}}
     )
     preview = cluster.preview()
@@ -65,7 +78,8 @@ def test_packages_change_live_and_one_groups_ray_restarts_on_the_same_node(clust
     write_wheel(tmp_path, "small", "1.0")
     cluster.start_probe("old", seen)
     software = {"pip": "small", "env": {"UV_FIND_LINKS": str(tmp_path), "UV_OFFLINE": "1"}}
-    output = cluster.change(software=software, workers={"other": {"env": {"RAY_memory_usage_threshold": "0.99"}}}).up()
+    restarting = {"other": {"env": {"RAY_memory_usage_threshold": "0.99"}}}
+    output = cluster.change_for_good(software=software, workers=restarting).up()
     assert "Ray restarts on the same machines, which keep their disks (groups: other)." in output
     cluster.start_probe("new", seen)
     assert cluster.probe(["old", "new"], "train") == [[[None, None]] * 2, [["1.0", None]] * 2]
@@ -90,7 +104,7 @@ def test_updates_that_would_kill_work_stop_and_list_it(cluster, work):
         {"name": "renamed"},
         {"shutdown": {"after": "2m"}},
     ]:
-        output = cluster.change(**changes).up(fails=True)
+        output = cluster.change(**changes).refused_up()
         assert "this update would kill running work:" in output, changes
         assert "actor trainer" in output
         assert cluster.nodes() == before
@@ -102,7 +116,7 @@ def test_a_renamed_stack_is_stopped_by_running_work_and_its_preview_says_why(clu
     try:
         preview = cluster.preview()
         assert "because of: the name of the stack, the project or the component. Any nodes of days-dev-" in preview
-        assert "actor trainer" in cluster.up(fails=True)
+        assert "actor trainer" in cluster.refused_up()
     finally:
         cluster.rename_stack("dev")
     assert cluster.work() == work
@@ -124,7 +138,7 @@ def test_a_cluster_that_is_taken_out_of_the_program_is_stopped_by_running_work(c
 def test_a_secret_override_is_refused_and_reaches_no_file(cluster):
     cluster.pulumi("config", "set", "--secret", "--path", "rayform:overrides.software.env.TOKEN", "hunter2")
     try:
-        assert "list its variable in software.secrets" in cluster.up(fails=True)
+        assert "list its variable in software.secrets" in cluster.refused_up()
         assert "list its variable in software.secrets" in cluster.rayform(
             "render", "spec.yaml", "--stack=dev", fails=True
         )
@@ -141,17 +155,6 @@ def test_ray_comes_back_on_the_same_nodes_after_it_was_stopped(cluster):
     assert cluster.nodes() == before
 
 
-def test_a_removed_group_goes_and_a_waiting_update_goes_on_when_the_work_ends(cluster, work):
-    up = cluster.change(when_busy="wait", workers={"train": None}).start_up()
-    while "Waiting for this work to end" not in (line := up.stdout.readline()):
-        assert line
-    assert cluster.work() == work
-    cluster.python_on_head("result = ray.kill(ray.get_actor('trainer'))")
-    output, _ = up.communicate(timeout=200)
-    assert up.returncode == 0, output
-    assert not [name for name in cluster.nodes() if name.startswith("train")]
-
-
 def test_a_lost_head_is_brought_back_and_its_workers_are_not_left_behind(cluster):
     before = cluster.nodes()
     (head,) = cluster.home.glob(".rayform/*/nodes/head-*")
@@ -162,12 +165,21 @@ def test_a_lost_head_is_brought_back_and_its_workers_are_not_left_behind(cluster
     assert not before & cluster.nodes()
 
 
-def test_interrupt_rebuilds_a_busy_cluster_which_then_shuts_down_only_when_idle(cluster):
-    cluster.start_work("train")
-    before = cluster.nodes()
-    cluster.change(when_busy="interrupt", head={"labels": {"a": "b"}}, shutdown={"idle": "20s"}).up()
+def test_a_busy_cluster_is_waited_for_and_then_interrupted_and_shuts_down_only_when_idle(cluster, work):
+    up = cluster.change(when_busy="wait", workers={"train": None}).start_up()
+    while "Waiting for this work to end" not in (line := up.stdout.readline()):
+        assert line
+    assert cluster.work() == work
+    cluster.python_on_head("result = ray.kill(ray.get_actor('trainer'))")
+    output, _ = up.communicate(timeout=200)
+    assert up.returncode == 0, output
+    assert not [name for name in cluster.nodes() if name.startswith("train")]
+
+    cluster.start_work("other")
+    before, rebuild = cluster.nodes(), {"head": {"labels": {"a": "b"}}, "workers": {"train": None}}
+    cluster.change(when_busy="interrupt", shutdown={"idle": "20s"}, **rebuild).up()
     assert not before & cluster.nodes()
 
-    assert cluster.python_on_head("import time; time.sleep(35); result = len(ray.nodes())") == 3
+    assert cluster.python_on_head("import time; time.sleep(35); result = len(ray.nodes())") == 2
     eventually(lambda: not cluster.nodes() and not processes.find(lambda node: node.startswith(str(cluster.home))))
     assert "has no running head; a cluster is started" in cluster.preview()

@@ -185,7 +185,7 @@ def test_tags_rights_and_ssh_sources_change_under_a_running_job_and_a_rename_is_
     inventory = aws.inventory()
     change(project, name="renamed", aws=settings)
     assert "replace" in project.preview()
-    assert "actor trainer" in project.up(fails=True)
+    assert "actor trainer" in project.refused_up()
     assert (aws.inventory(), project.work()) == (inventory, work)
 
     change(project).up()

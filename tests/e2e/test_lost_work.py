@@ -70,15 +70,15 @@ def test_work_is_asked_about_again_after_a_failed_replacement_and_at_the_moment_
 def test_what_cannot_start_is_found_before_any_node_is_removed(aws, project, head, monkeypatch):
     monkeypatch.setitem(aws.quotas, "L-1216C47A", 32)
     change(project, head={"machine": "m6i.12xlarge"}, workers={"extra": {"pip": "no-such-package"}})
-    output = project.up(fails=True)
+    output = project.refused_up()
     assert "need 48 of the quota L-1216C47A, whose limit is 32" in output
     assert re.search("group extra: resolving the Python packages failed: .*no-such-package", output)
 
     # Even where the spec allows work to be killed.
-    output = change(project, name="moved", software={"apt": "no-such-deb"}, when_busy="interrupt").up(fails=True)
+    output = change(project, name="moved", software={"apt": "no-such-deb"}, when_busy="interrupt").refused_up()
     assert re.search("group head: finding the apt packages failed: .*no-such-deb", output)
 
-    output = change(project, workers={"new": {"machine": "c5.large", "max": 1, "pip": "nor-this"}}).up(fails=True)
+    output = change(project, workers={"new": {"machine": "c5.large", "max": 1, "pip": "nor-this"}}).refused_up()
     assert "group new: resolving the Python packages failed" in output
     assert head.state == "running"
 

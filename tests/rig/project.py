@@ -20,7 +20,8 @@ from tests.rig.paths import DOWNLOADS, HERE, REPOSITORY
 
 _PLUGINS = ("aws", "command", "gcp", "random", "tls")
 _PRELUDE = """
-import json, os, ray, socket, subprocess, sys
+import atexit, gc, json, os, ray, socket, subprocess, sys
+atexit.register(gc.freeze)
 ray.init(namespace="tests", log_to_driver=False)
 
 def on_group(group, function, **options):
@@ -172,6 +173,12 @@ class Project:
     def up(self, *arguments, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *arguments, **options)
 
+    def refused_up(self, *arguments, **options):
+        """An update that must stop before it changes anything, so the next test need not undo it."""
+        applied, output = self._applied, self.up(*arguments, fails=True, **options)
+        self._applied = applied
+        return output
+
     def preview(self, *arguments, **options):
         return self.pulumi("preview", *arguments, **options)
 
@@ -257,10 +264,13 @@ class Project:
 
 def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition was never met"
-        time.sleep(0.25)
-    return result
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
+        assert asked < deadline, "the condition was never met"
+        # A look that takes long takes CPU time from what it waits for.
+        time.sleep(min(3, max(0.25, time.monotonic() - asked)))
 
 
 class Terminal:

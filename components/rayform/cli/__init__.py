@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from rayform.cli import check, config, dashboard, demo, doctor, import_, init, logs, render, slurm, ssh, status, submit
+from rayform.node.quick_exit import skip_the_last_collection
 
 _COMMANDS = [
     *(demo.demo, init.init, check.check, import_.import_, render.render, doctor.doctor),
@@ -29,3 +30,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="rayform")
 def main() -> None:
     """Ray clusters on plain VMs, as Pulumi code. To deploy, run `pulumi up`."""
+    skip_the_last_collection()

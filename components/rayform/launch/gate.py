@@ -5,7 +5,7 @@ from rayform.core.errors import LaunchError
 from rayform.launch import engine
 from rayform.launch.busy_check import change_to, protect_work
 from rayform.launch.fleet import Fleet, Node, OpenFleet
-from rayform.launch.proof import prove
+from rayform.launch.proof import prove, prove_images
 from rayform.launch.request import Request, Secrets
 from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
@@ -51,6 +51,8 @@ def _identity(request: Request) -> tuple[object, ...]:
 def _check(request: Request, secrets: Secrets, change: Change, fleet: Fleet, head: Node, open_fleet: OpenFleet) -> None:
     if change.replaces_all_nodes or change.stale:  # Any other change is built beside what runs.
         prove(request, secrets, open_fleet(request, secrets), fleet, head)
+    elif change.new_containers:  # A group with no node would otherwise find out only when it is needed.
+        prove_images(request, fleet)
     protect_work(request, fleet, head, change)
     if change.replaces_all_nodes:
         note = engine.UpdateNote(when_busy=request.when_busy, timeout=request.timeout, was_idle=True)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from rayform.core.errors import LaunchError
+from rayform.node.quick_exit import skip_the_last_collection
 
 
 def say(message: str) -> None:
@@ -26,6 +27,7 @@ def run_step(step: Callable[[str, str], str | None]) -> None:
 
     `step` takes its name and standard input, and returns what Pulumi saves as the command's output.
     """
+    skip_the_last_collection()
     threading.Thread(target=_exit_when_orphaned, args=[os.getppid()], daemon=True).start()
     try:
         print(step(sys.argv[1], sys.stdin.read()) or "", end="")

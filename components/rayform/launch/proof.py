@@ -30,13 +30,18 @@ _TRIAL_SECONDS = 15 * 60
 
 
 def prove(request: Request, secrets: Secrets, new_fleet: Fleet, fleet: Fleet, head: Node) -> None:
-    if not (proof := request.proof):
-        return
-    problems = [
-        *_quotas(proof, new_fleet),
-        *_images(proof, new_fleet),
-        *_packages(request, proof, secrets, fleet, head),
-    ]
+    if proof := request.proof:
+        _refuse(
+            *_quotas(proof, new_fleet), *_images(proof, new_fleet), *_packages(request, proof, secrets, fleet, head)
+        )
+
+
+def prove_images(request: Request, fleet: Fleet) -> None:
+    if request.proof:
+        _refuse(*_images(request.proof, fleet))
+
+
+def _refuse(*problems: str) -> None:
     if problems:
         listed = "".join(f"\n  {problem}" for problem in problems)
         raise LaunchError(f"the new nodes could not start:{listed}\nNo node was touched.")

@@ -21,4 +21,5 @@ ON_VMS = {
 ON_SLURM = {"agent": "slurm.agent", "head_duties": "slurm.head", "update_software": "slurm.environments"}
 
 if __name__ == "__main__":
+    importlib.import_module("rayform_node.quick_exit").skip_the_last_collection()
     importlib.import_module(f"rayform_node.{(ON_VMS | ON_SLURM)[Path(__file__).stem]}").main()

@@ -19,6 +19,7 @@ from ray.scripts.scripts import main
 from rayform.core.plan import RayConfig
 from rayform.launch.ray_adapter.launcher import UpPlan
 from rayform.node.paths import UPDATE_VARIABLE
+from rayform.node.quick_exit import skip_the_last_collection
 from rayform.node.ray_adapter import providers
 
 
@@ -77,4 +78,5 @@ if __name__ == "__main__":
         CreateClusterEvent.head_node_acquired, lambda _: on_head_acquired(bootstrap_config(given), plan.early_workers)
     )
     providers.install()
+    skip_the_last_collection()
     main()

@@ -94,4 +94,4 @@ release_pins() {
 
 python_version() { python -c 'import platform; print(platform.python_version())'; }
 
-ray_version() { python -c 'import ray; print(ray.__version__)' 2>/dev/null; }
+ray_version() { python -c 'import ray; print(ray.__version__); import gc; gc.freeze()' 2>/dev/null; }

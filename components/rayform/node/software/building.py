@@ -102,6 +102,7 @@ def _run_setup(venv: Path, state: _VenvState, plan: Plan, number: str, group: st
 
 
 def _check_ray(shell: Shell, venv: Path, wanted: str) -> None:
-    found = shell.run("importing Ray", venv / "bin/python", "-c", "import ray; print(ray.__version__)").split()[-1]
+    program = "import gc, ray; print(ray.__version__); gc.freeze()"  # See quick_exit.py.
+    found = shell.run("importing Ray", venv / "bin/python", "-c", program).split()[-1]
     if found != wanted:
         raise SetupError(f"this node would have Ray {found}, but the cluster needs {wanted}")

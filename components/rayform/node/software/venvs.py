@@ -18,7 +18,8 @@ _FACTS = (
     "print(json.dumps([site.getsitepackages(), user, sysconfig.get_path('scripts'), sys.prefix != sys.base_prefix]))"
 )
 _RAYS_COMMAND = (
-    "import os, runpy\n"
+    "import atexit, gc, os, runpy\n"
+    "atexit.register(gc.freeze)\n"  # See quick_exit.py.
     "runpy.run_module(os.environ.get('RAYFORM_RAY_MODULE', 'ray.scripts.scripts'), run_name='__main__')\n"
 )
 
