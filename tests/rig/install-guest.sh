@@ -15,6 +15,7 @@ say "Building the rig's virtual machine"
 root=$GUEST/root
 rm -rf "$GUEST"
 mkdir -p "$GUEST"
+# shellcheck disable=SC2016
 mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
 debootstrap --variant=minbase bookworm "$root" "$mirror" >"$GUEST/log"
 cp /etc/apt/apt.conf.d/* "$root/etc/apt/apt.conf.d/"

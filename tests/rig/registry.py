@@ -104,6 +104,8 @@ class Registry:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, target)
 
+        shutil.copytree("/usr/lib/locale/C.utf8", root / "usr/lib/locale/C.utf8")
+
         python = root / "opt/python"
         unused = shutil.ignore_patterns("include", "share", "conda-meta", "*.a", "libicu*", "libpython*", "test")
         shutil.copytree(DOWNLOADS / download, python, symlinks=True, ignore=unused)
