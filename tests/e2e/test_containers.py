@@ -45,7 +45,12 @@ def test_finetune(aws, aws_project, registry, mirror):
 def stack(aws, aws_project, registry):
     for name in ("feat-image:1", "feat-image:2", "train-image:1"):
         registry.push(f"{ECR}/{name}")
-    another_ray = {"opt/python/lib/python3.11/site-packages/ray/__init__.py": "__version__ = '2.9.0'"}
+    packages = "opt/python/lib/python3.11/site-packages"
+    another_ray = {
+        f"{packages}/.wh.ray-{launcher_ray_version()}.dist-info": "",  # This is how a layer removes a folder.
+        f"{packages}/ray-2.9.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: ray\nVersion: 2.9.0\n",
+        f"{packages}/ray/__init__.py": "__version__ = '2.9.0'",
+    }
     registry.push(f"{ECR}/train-image:old", files=another_ray)
     project = aws_project("mixed", "ray_configs/mixed-images.yaml", AT_FIRST)
     project.configure(**{"aws:region": "us-east-2"})
@@ -147,7 +152,7 @@ def test_wrong_nodes_say_why_and_are_not_launched_for_ever(aws, stack, mirror, m
     }
     mixed.configure(overrides=AT_LAST | {"workers": workers})
     output = mixed.up(fails=True)
-    assert f"group training: the image has Ray 2.9.0, but the cluster needs {launcher_ray_version()}" in output
+    assert f"group training: the image has Ray 2.9.0, but the cluster needs {launcher_ray_version()}" in output, output
 
     name = mixed.outputs()["cluster_name"]
     texts = mixed.python_on_head("""

@@ -73,7 +73,8 @@ class Cluster(FakeFleet):
             return subprocess.CompletedProcess(command, 0, json.dumps(dataclasses.asdict(self.applied)), "")
         if "update_workers.py" in command:
             update = WorkerUpdate.model_validate_json(given)
-            self.steps.append(" ".join([update.step, *(each.id + "!" * each.restarts for each in update.workers)]))
+            workers = [each.id + "!" * each.restarts for each in update.workers]
+            self.steps += [" ".join([step, *workers]) for step in update.steps[: 1 if self.workers_say else None]]
             return subprocess.CompletedProcess(command, 0, self.workers_say, "")
         if "status.py" not in command:
             self.steps.append(command.split("/")[-1])

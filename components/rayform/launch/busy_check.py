@@ -46,9 +46,13 @@ def protect_work(request: Request, fleet: Fleet, head: Node, change: Change, sil
             raise _may_be_busy(error) from None
         return work_at_risk(status, change, request.outline)
 
-    running = Counter(group_of(node.node_type) for node in fleet.nodes() if node.running and not node.is_head)
-    if change.is_disruptive or any(count > request.outline.max_of(group) for group, count in running.items()):
+    if may_kill_work(request, fleet, change):
         wait_or_refuse(list_work, request.when_busy, request.timeout, fleet.poll_seconds)
+
+
+def may_kill_work(request: Request, fleet: Fleet, change: Change) -> bool:
+    running = Counter(group_of(node.node_type) for node in fleet.nodes() if node.running and not node.is_head)
+    return change.is_disruptive or any(count > request.outline.max_of(group) for group, count in running.items())
 
 
 def wait_or_refuse(list_work: Callable[[], Sequence[str]], when_busy: str, timeout: float, pause: float) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Literal
+from collections.abc import Callable
 
 from rayform.core.changes import Change
 from rayform.core.errors import LaunchError
@@ -10,7 +10,7 @@ from rayform.core.names import group_of
 from rayform.launch.fleet import Fleet
 from rayform.launch.head_client import HeadClient
 from rayform.launch.request import LaunchRequest
-from rayform.node.messages import ClusterStatus, UpdatedWorker, WorkerUpdate
+from rayform.node.messages import ClusterStatus, UpdatedWorker, UpdateStep, WorkerUpdate
 from rayform.render.node_commands import beside_a_container, script
 from rayform.spec import HEAD
 
@@ -26,7 +26,24 @@ class Rollout:
         self._container_script = script("container.sh", folder=beside_a_container(request.cluster))
         self._workers: list[UpdatedWorker] = []
 
-    def prepare_workers(self, status: ClusterStatus) -> None:
+    def switch(self, status: ClusterStatus, last_check: Callable[[], None] | None) -> None:
+        """Prepares the workers, and switches all nodes unless that or the check fails.
+
+        The head goes last. Until it has switched, the autoscaler would take a worker back to the old software.
+        """
+        self._choose_workers(status)
+        if last_check:
+            self._on_workers("prepare")
+            last_check()
+            self._on_workers("switch")
+        else:
+            self._on_workers("prepare", "switch")
+        if HEAD in self._change.new_containers:
+            self._client.run_on_the_machine(f"{self._container_script} switch")
+        else:
+            self._client.switch_software(restarts=HEAD in self._change.restarted)
+
+    def _choose_workers(self, status: ClusterStatus) -> None:
         """The autoscaler sets up the workers that have not joined yet."""
         running = {node.id: node for node in self._fleet.nodes() if node.running and not node.is_head}
         if status.ray_running:
@@ -49,15 +66,6 @@ class Rollout:
             and node.node_type in types
             and (group := group_of(node.node_type)) not in self._change.stale
         ]
-        self._on_workers("prepare")
-
-    def switch(self) -> None:
-        """The head goes last. Until it has switched, the autoscaler would take a worker back to the old software."""
-        self._on_workers("switch")
-        if HEAD in self._change.new_containers:
-            self._client.run_on_the_machine(f"{self._container_script} switch")
-        else:
-            self._client.switch_software(restarts=HEAD in self._change.restarted)
 
     def discard(self) -> None:
         """Removes the containers that were set up for nothing. A venv stays for the next try to build on."""
@@ -67,12 +75,12 @@ class Rollout:
             if any(worker.gets_new_container for worker in self._workers):
                 self._on_workers("discard")
 
-    def _on_workers(self, step: Literal["prepare", "switch", "discard"]) -> None:
+    def _on_workers(self, *steps: UpdateStep) -> None:
         types = {
             worker.node_type: self._request.config["available_node_types"][worker.node_type] for worker in self._workers
         }
         update = WorkerUpdate(
-            step=step,
+            steps=list(steps),
             workers=self._workers,
             head_restarts=self._head_restarts,
             initialization={name: each["initialization_commands"] for name, each in types.items()},

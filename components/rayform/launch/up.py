@@ -1,6 +1,7 @@
 """Brings the cluster to the requested config, from whatever state it is in, in the least disruptive way."""
 
 import contextlib
+import functools
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
 from rayform.core.tools import missing
 from rayform.core.versions import launcher_ray_version
-from rayform.launch.busy_check import change_to, protect_work
+from rayform.launch.busy_check import change_to, may_kill_work, protect_work
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError, NeverStartedError
 from rayform.launch.head_tags import tags_for
@@ -158,10 +159,9 @@ class _Launch:
                 return False
             self._ray.prepare_head(head, HEAD in change.restarted, HEAD in change.new_containers)
             self._check_is_head(head)
-            rollout.prepare_workers(client.status())
-            # That can take minutes, in which a job may have started.
-            protect_work(self.request, self.fleet, head, change)
-            rollout.switch()
+            # Preparing can take minutes, in which a job may start.
+            ask_again = functools.partial(protect_work, self.request, self.fleet, head, change)
+            rollout.switch(client.status(), ask_again if may_kill_work(self.request, self.fleet, change) else None)
         except LaunchError:
             if self._is_head(head):
                 rollout.discard()

@@ -104,10 +104,14 @@ class UpdatedWorker(BaseModel):
         return NEXT_CONTAINER if self.gets_new_container else CONTAINER
 
 
+UpdateStep = Literal["prepare", "switch", "discard"]
+
+
 class WorkerUpdate(BaseModel):
     """From the launcher to the head's `update_workers.py`."""
 
-    step: Literal["prepare", "switch", "discard"]
+    steps: list[UpdateStep]
+    """Each begins only when all workers have finished the one before."""
     workers: list[UpdatedWorker]
     head_restarts: bool
     initialization: dict[str, list[str]]

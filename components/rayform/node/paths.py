@@ -16,6 +16,8 @@ NEXT_CONTAINER = "ray-next"
 """An update sets this container up beside the one that it will replace."""
 FILES_BEFORE = "files-before-update"
 """In the sent folder during an update, so that one which fails can put the old files back."""
+TROUBLES = "troubles.json"
+"""The supervisor's record of why groups are not growing."""
 USUAL_PORTS = {"dashboard": 8265, "Prometheus": 9090, "Grafana": 3000}
 
 

@@ -1,30 +1,18 @@
 """Ray's own `ray up`, as the rest of the launcher sees it."""
 
+import json
 import time
-from dataclasses import dataclass
-
-from pydantic import BaseModel
+from dataclasses import asdict, dataclass
 
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.process import say, set_up_failure
 from rayform.launch.ray_adapter.run import run_module
+from rayform.launch.ray_adapter.up_plan import UpPlan
 from rayform.launch.workspace import Workspace
 from rayform.node.paths import CONTAINER, NEXT_CONTAINER
 
 _PAUSES = (2, 4, 8, 16, 30, 60)
-
-
-class UpPlan(BaseModel):
-    """What `up_hooks` does around `ray up`."""
-
-    early_workers: list[str] = []
-    """The node types to boot beside the head."""
-    keep_head: str | None = None
-    """The id of a head that must not be replaced."""
-    update: str = ""
-    """If it is set, the head's set-up only prepares."""
-    container: str = CONTAINER
 
 
 @dataclass(frozen=True)
@@ -38,8 +26,8 @@ class RayLauncher:
 
     def prepare_head(self, head: Node, will_restart: bool, gets_new_container: bool) -> None:
         """Sends the config and the files, and builds the new software beside the old. Ray is not touched."""
-        plan = UpPlan(keep_head=head.id, update="restart" if will_restart else "live")
-        self._up(plan.model_copy(update={"container": NEXT_CONTAINER} if gets_new_container else {}), "--no-restart")
+        update, container = "restart" if will_restart else "live", NEXT_CONTAINER if gets_new_container else CONTAINER
+        self._up(UpPlan(keep_head=head.id, update=update, container=container), "--no-restart")
 
     def restart_head(self, head: Node) -> None:
         """Sends the config and the files, switches to their software, and starts the head's Ray."""
@@ -48,7 +36,7 @@ class RayLauncher:
     def _up(self, plan: UpPlan, *options: str) -> None:
         """Runs `ray up`, and again while the cloud's error is one that passes."""
         plan_file = self.workspace.temp / "up-plan.json"
-        plan_file.write_text(plan.model_dump_json())
+        plan_file.write_text(json.dumps(asdict(plan)))
         arguments = [
             str(plan_file),
             "up",

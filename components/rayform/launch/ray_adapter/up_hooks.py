@@ -4,6 +4,7 @@ They are launched once the head has been, so they cannot take its quota, and bef
 finds them and launches no second set.
 """
 
+import json
 import sys
 import uuid
 from pathlib import Path
@@ -16,21 +17,20 @@ from ray.autoscaler._private.util import hash_launch_conf
 from ray.autoscaler.sdk import bootstrap_config, register_callback_handler
 from ray.scripts.scripts import main
 
-from rayform.core.plan import RayConfig
-from rayform.launch.ray_adapter.launcher import UpPlan
+from rayform.launch.ray_adapter.up_plan import UpPlan
 from rayform.node.paths import UPDATE_VARIABLE
 from rayform.node.quick_exit import skip_the_last_collection
 from rayform.node.ray_adapter import providers
 
 
-def on_head_acquired(config: RayConfig, early_workers: list[str]) -> None:
+def on_head_acquired(config: dict[str, Any], early_workers: list[str]) -> None:
     provider = _get_node_provider(config["provider"], config["cluster_name"])
     # The wait spares the cloud's API when many nodes are set up at once. Here there is one.
     updater.READY_CHECK_INTERVAL = 1
     launch_workers(provider, config, early_workers)
 
 
-def launch_workers(provider: Any, config: RayConfig, node_types: list[str]) -> None:
+def launch_workers(provider: Any, config: dict[str, Any], node_types: list[str]) -> None:
     """Launches the minimum workers of these types."""
     for name in node_types:
         node_type = config["available_node_types"][name]
@@ -69,8 +69,8 @@ def keep_head(plan: UpPlan) -> None:
 
 
 if __name__ == "__main__":
-    plan = UpPlan.model_validate_json(Path(sys.argv.pop(1)).read_text())
-    given: RayConfig = {}
+    plan = UpPlan(**json.loads(Path(sys.argv.pop(1)).read_text()))
+    given: dict[str, Any] = {}
     if plan.keep_head:
         keep_head(plan)
     register_callback_handler(CreateClusterEvent.up_started, lambda event: given.update(event["cluster_config"]))

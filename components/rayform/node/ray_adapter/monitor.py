@@ -4,14 +4,11 @@ import os
 import runpy
 import sys
 import time
-from pathlib import Path
 from typing import Any
-
-import ray
 
 from .. import paths
 from . import providers
-from .state import drop_forgotten
+from .processes import RAY_FOLDER
 
 
 def arguments() -> list[str]:
@@ -19,7 +16,7 @@ def arguments() -> list[str]:
     logs = paths.ray_logs()
     address = (logs.parents[1] / "ray_current_cluster").read_text().strip()
     return [
-        str(Path(ray.__file__).parent / "autoscaler/v2/monitor.py"),
+        str(RAY_FOLDER / "autoscaler/v2/monitor.py"),
         f"--logs-dir={logs}",
         f"--gcs-address={address}",
         f"--stdout-filepath={logs / 'monitor.out'}",
@@ -90,6 +87,8 @@ def _spare_the_head(head: str) -> None:
 def _hide_restarted_nodes() -> None:
     """Without its old Ray node, a machine whose Ray an update has stopped is set up again, and not terminated."""
     from ray.autoscaler.v2 import autoscaler
+
+    from .state import drop_forgotten
 
     with_all_nodes = autoscaler.get_cluster_resource_state
 

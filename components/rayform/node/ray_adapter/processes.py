@@ -1,12 +1,16 @@
 """Finds Ray's processes on this node."""
 
+import importlib.util
 import os
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
-import ray  # noqa: F401  (puts Ray's own copy of psutil on the path)
+RAY_FOLDER = Path(getattr(importlib.util.find_spec("ray"), "origin", "")).parent
+# Ray has a copy of psutil. Importing Ray would put it on the path too, but takes most of a second.
+sys.path.append(str(RAY_FOLDER / "thirdparty_files"))
 
-# isort: split
-import psutil as psutil
+import psutil as psutil  # noqa: E402
 
 GCS_PORT = os.environ.get("RAYFORM_GCS_PORT", "6379")
 

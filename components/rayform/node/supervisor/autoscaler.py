@@ -13,10 +13,8 @@ import time
 from .. import atomic, paths
 from ..ray_adapter import monitor
 from ..ray_adapter.processes import autoscaler_process, head_processes, psutil
-from ..ray_adapter.state import Ray
 from . import recovery
 from .process import replace_supervisor
-from .steering import forget_troubles
 
 _CONFIG_BEFORE = "config-before-update.json"
 _LONGEST_HOLD = 30 * 60
@@ -88,11 +86,13 @@ def resume() -> None:
     paths.state("updated").touch()
     # First, so that the supervisor sees all that the autoscaler logs. A new one also gives paused groups another try.
     replace_supervisor()
-    forget_troubles()
+    paths.state(paths.TROUBLES).unlink(missing_ok=True)
     was_running, started = autoscaler_process(), int(time.time())
     start()
     if was_running or not autoscaler_process():
         return
+    from ..ray_adapter.state import Ray  # Only now, so that it loads while the autoscaler does.
+
     ray = Ray()
     while autoscaler_process() and ray.state().report_version < started:
         time.sleep(0.2)

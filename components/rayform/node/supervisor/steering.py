@@ -12,7 +12,6 @@ from ..ray_adapter.autoscaler_log import SetupFailures
 from ..ray_adapter.state import Ray, RayState, Refusal
 from .group_policy import GroupPolicy
 
-_TROUBLES = "troubles.json"
 _BY_GROUP = TypeAdapter(dict[str, Trouble])
 
 
@@ -47,7 +46,7 @@ class Steering:
         if config != json.loads(text) and paths.ray_config().read_text() == text:
             atomic.write_text(paths.ray_config(), json.dumps(config))
         if troubles != read_troubles():
-            atomic.write_text(paths.state(_TROUBLES), _BY_GROUP.dump_json(troubles).decode())
+            atomic.write_text(paths.state(paths.TROUBLES), _BY_GROUP.dump_json(troubles).decode())
 
     def _size_to_keep(self, name: str, group: GroupLimits, state: RayState) -> int:
         """Holds a group at its size while a busy node drains. Ray would wait until that node's work had died."""
@@ -86,9 +85,5 @@ class Steering:
 
 
 def read_troubles() -> dict[str, Trouble]:
-    path = paths.state(_TROUBLES)
+    path = paths.state(paths.TROUBLES)
     return _BY_GROUP.validate_json(path.read_text()) if path.exists() else {}
-
-
-def forget_troubles() -> None:
-    paths.state(_TROUBLES).unlink(missing_ok=True)

@@ -1,15 +1,16 @@
 """On the head: brings running workers to the head's software and files. Ray's autoscaler sets a node up only once.
 
-The launcher sends a `WorkerUpdate`, first to prepare and then to switch or to discard.
+The launcher asks it first to prepare, and then to switch or to discard.
 """
 
+import functools
 import json
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from .. import atomic, paths
-from ..messages import UpdatedWorker, WorkerUpdate
+from ..messages import UpdatedWorker, UpdateStep, WorkerUpdate
 from ..software import places
 
 _AT_ONCE = 50
@@ -26,10 +27,14 @@ class _Updater:
 
         self._update, self._runners = update, Runners(json.loads(paths.ray_config().read_text()))
 
-    def failure_of(self, worker: UpdatedWorker) -> str:
+    def failures(self, step: UpdateStep) -> list[str]:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(filter(None, pool.map(functools.partial(self._failure_of, step), self._update.workers)))
+
+    def _failure_of(self, step: UpdateStep, worker: UpdatedWorker) -> str:
         """Does the step on one worker. One that has been terminated meanwhile does not count."""
         try:
-            {"prepare": self._prepare, "switch": self._switch, "discard": self._discard}[self._update.step](worker)
+            {"prepare": self._prepare, "switch": self._switch, "discard": self._discard}[step](worker)
         except Exception as error:
             if self._runners.is_terminated(worker.instance):
                 return ""
@@ -78,15 +83,14 @@ def main() -> None:
     if not restarted and stamp.exists() and stamp.read_text() == wanted:
         return
     atomic.write_text(stamp, "")  # Until the switch has finished, a worker may have either.
-    if update.step == "switch" and restarted and not update.head_restarts:
-        from ..ray_adapter.state import Ray
+    updater = _Updater(update) if update.workers else None
+    for step in update.steps:
+        if step == "switch" and restarted and not update.head_restarts:
+            from ..ray_adapter.state import Ray
 
-        Ray().forget(restarted)
-    failures = []
-    if update.workers:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            failures = list(filter(None, pool.map(_Updater(update).failure_of, update.workers)))
-    if failures:
-        print(f"\n{failures[0]}" + f" (and {len(failures) - 1} more)" * (len(failures) > 1))
-    elif update.step == "switch":
-        atomic.write_text(stamp, wanted)
+            Ray().forget(restarted)
+        if updater and (failures := updater.failures(step)):
+            print(f"\n{failures[0]}" + f" (and {len(failures) - 1} more)" * (len(failures) > 1))
+            return
+        if step == "switch":
+            atomic.write_text(stamp, wanted)

@@ -1,11 +1,15 @@
 """Ray's EC2 node provider, made to cope with eventual consistency, throttling and partial launches."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from ray.autoscaler._private.aws import node_provider
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider, to_aws_format
 
 from ...agent import boot_script
 from ...clouds.ec2_retries import NEW_PROFILE, NOT_TAGGABLE_YET, OVERLOADED, retry_on
+
+_TYPES_IN_A_CALL = 100
 
 
 class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
@@ -14,6 +18,20 @@ class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
         # The head's right to tag depends on the instance's own tags, which can also lag.
         retry_on(self.ec2.meta.client, "CreateTags", f"{NOT_TAGGABLE_YET}|UnauthorizedOperation")
         retry_on(self.ec2_fail_fast.meta.client, "RunInstances", f"{OVERLOADED}|{NEW_PROFILE}")
+
+    @staticmethod
+    def fillout_available_node_types_resources(cluster_config: dict[str, Any]) -> Any:
+        """Asks about the cluster's own machine types. Ray would page through all of the region's, for seconds."""
+        node_types = cluster_config["available_node_types"].values()
+        names = sorted({each["node_config"]["InstanceType"] for each in node_types})
+
+        def own_types(region: str, credentials: dict[str, Any] | None) -> Iterator[Any]:
+            ec2 = node_provider.client_cache("ec2", region, node_provider.BOTO_MAX_RETRIES, **credentials or {})
+            for start in range(0, len(names), _TYPES_IN_A_CALL):
+                yield from ec2.describe_instance_types(InstanceTypes=names[start:][:_TYPES_IN_A_CALL])["InstanceTypes"]
+
+        node_provider.list_ec2_instances = own_types
+        return AWSNodeProvider.fillout_available_node_types_resources(cluster_config)
 
     def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
         """Tags the node at once. Ray's own version batches tags, and deadlocks after one failed call."""

@@ -1,0 +1,16 @@
+"""What `up_hooks` does around `ray up`. It is apart from the launcher, whose imports would slow each `ray up`."""
+
+from dataclasses import dataclass, field
+
+from rayform.node.paths import CONTAINER
+
+
+@dataclass(frozen=True)
+class UpPlan:
+    early_workers: list[str] = field(default_factory=list)
+    """The node types to boot beside the head."""
+    keep_head: str | None = None
+    """The id of a head that must not be replaced."""
+    update: str = ""
+    """If it is set, the head's set-up only prepares."""
+    container: str = CONTAINER
