@@ -8,7 +8,7 @@ from pathlib import Path
 
 RAY_FOLDER = Path(getattr(importlib.util.find_spec("ray"), "origin", "")).parent
 # Ray has a copy of psutil. Importing Ray would put it on the path too, but takes most of a second.
-sys.path.append(str(RAY_FOLDER / "thirdparty_files"))
+sys.path.insert(0, str(RAY_FOLDER / "thirdparty_files"))
 
 import psutil as psutil  # noqa: E402
 
