@@ -96,7 +96,7 @@ def test_head_set_up_fails_so_its_worker_goes_and_the_head_ends_itself_later(aws
     ]
     assert f"Log: {fresh.home}/.rayform/{NAME}/launch.log" in output
     assert fresh.status()["problems"] == [f"the head's set-up failed: {reason}"]
-    assert "no licence" in fresh.rayform("ssh", "cat ~/.rayform/setup-1.log")
+    assert "no licence" in fresh.rayform("ssh", "cat ~/.rayform/setup-*.log")
 
     wind_the_agents_clock(aws.hosts, nodes(aws, "head")[0].id, DEBUGGING_TIME)
     eventually(lambda: not aws.instances(NAME), 60)
