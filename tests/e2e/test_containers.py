@@ -156,11 +156,12 @@ def test_wrong_nodes_say_why_and_are_not_launched_for_ever(aws, stack, mirror, m
 
     name = mixed.outputs()["cluster_name"]
     texts = mixed.python_on_head("""
-        on_group("blind", lambda: 0, num_gpus=1)
+        Trainer.options(name="waiting", lifetime="detached", label_selector={"rayform/group": "blind"}).remote()
         result = ray.get(on_group("features", lambda: [os.environ["TEXT"], os.environ["OPTION"]]))
     """)
     assert texts == [AWKWARD, "a $b"]
-    eventually(lambda: not [each for each in aws.instances(name) if each.instance_type.startswith("g")])
-    log = mixed.ray("exec", "cat ~/.rayform/failures.log")
+    log = eventually(lambda: "group blind" in (log := mixed.rayform("ssh", "cat ~/.rayform/failures.log")) and log, 180)
     assert log.count("group training: node i-") == 1
     assert "the machine type has 1 GPU(s), but 0 are visible in the container" in log
+    eventually(lambda: not [each for each in aws.instances(name) if each.instance_type.startswith("g")])
+    mixed.python_on_head("result = ray.kill(ray.get_actor('waiting'))")
