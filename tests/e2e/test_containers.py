@@ -13,7 +13,7 @@ AWKWARD = """a  b 'c' "d" $HOME `id` >=1 ~/x \\n!é"""
 AT_FIRST = {"launch_timeout": "6m"}
 AT_LAST = AT_FIRST | {
     "software": {"pip": "small", "image": f"{ECR}/feat-image:2"},
-    "head": {"host_setup": "docker ps -aq | wc -l >/scratch/host"},
+    "head": {"host_setup": "test ! -e /image && echo 1 >/scratch/host"},
 }
 
 
