@@ -193,7 +193,10 @@ def test_a_users_own_boot_script_is_never_replaced_and_an_empty_one_is():
 
 
 def test_the_agent_needs_only_the_standard_library_of_an_old_python():
-    for path in [*AGENT.glob("*.py"), *(AGENT.parent / name for name in ("atomic.py", "paths.py", "entry_point.py"))]:
+    for path in [
+        *AGENT.glob("*.py"),
+        *(AGENT.parent / name for name in ("atomic.py", "paths.py", "quick_exit.py", "entry_point.py")),
+    ]:
         ast.parse(path.read_text(), feature_version=(3, 8))
     code = f"import sys; sys.path.append('{AGENT.parents[1]}'); import node.agent.service"
     subprocess.run([sys.executable, "-ISB", "-c", code], check=True)

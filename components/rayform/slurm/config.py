@@ -14,7 +14,8 @@ from rayform.slurm.paths import for_shell
 from rayform.spec import ClusterSpec, Finding, SlurmSettings
 
 _SHARED_MODULES = (
-    *("__init__.py", "atomic.py", "messages.py", "monitoring.py", "paths.py", "agent/__init__.py", "agent/messages.py"),
+    *("__init__.py", "atomic.py", "messages.py", "monitoring.py", "paths.py", "quick_exit.py"),
+    *("agent/__init__.py", "agent/messages.py"),
     *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/startup.py", "ray_adapter/state.py"),
     *("software/__init__.py", "software/recipe.py", "software/records.py", "software/venvs.py"),
 )
