@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from ray.autoscaler._private.aws import utils
+from ray.autoscaler._private.aws import node_provider, utils
 from ray.autoscaler.node_launch_exception import NodeLaunchException
 
 from rayform.node.ray_adapter.providers.aws import AwsNodeProvider
@@ -82,3 +82,18 @@ def test_an_error_that_passes_is_waited_out_as_one_request(aws, provider, subnet
         assert len(launch(provider, subnets, 1)) == 1
     tries = [call.parameters for call in aws.calls[first_call:] if call.action == "RunInstances"]
     assert tries == [tries[0]] * 3
+
+
+def test_resources_are_filled_in_from_a_question_about_the_clusters_own_machines(aws, provider, monkeypatch):
+    monkeypatch.setattr(node_provider, "list_ec2_instances", node_provider.list_ec2_instances)  # Put back afterwards.
+    machines = {"head": "m6i.large", "gpu": "g4dn.xlarge"}
+    config = {
+        "provider": {"region": "us-west-2"},
+        "head_node_type": "head",
+        "available_node_types": {name: {"node_config": {"InstanceType": each}} for name, each in machines.items()},
+    }
+    first_call = len(aws.calls)
+    filled = provider.fillout_available_node_types_resources(config)["available_node_types"]
+    assert (filled["head"]["resources"]["CPU"], filled["gpu"]["resources"]["GPU"]) == (2, 1)
+    (call,) = [each for each in aws.calls[first_call:] if each.action == "DescribeInstanceTypes"]
+    assert set(machines.values()) < set(call.parameters.values())

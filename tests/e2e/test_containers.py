@@ -127,9 +127,8 @@ def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed,
     mixed.probe(["old", "new"], "")
 
     mixed.rayform("ssh", "echo kept >~/notes")
-    assert "the setup command `false` exited with 1" in change(image=f"{ECR}/feat-image:2", setup="false").up(
-        fails=True
-    )
+    output = change(image=f"{ECR}/feat-image:2", setup="false").up(fails=True)
+    assert "the setup command `false` exited with 1" in output
     assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"
 
     mixed.configure(overrides=AT_LAST)
