@@ -87,6 +87,11 @@ includedPermissions:
   - storage.buckets.list
   - storage.buckets.setIamPolicy
   - storage.buckets.update
+  # `rayform cp`, and the records of jobs and shutdowns.
+  - storage.objects.create
+  - storage.objects.delete
+  - storage.objects.get
+  - storage.objects.list
   # The quotas that `rayform doctor` reads.
   - compute.projects.get
   - compute.regions.get

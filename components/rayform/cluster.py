@@ -29,6 +29,7 @@ class RayCluster(pulumi.ComponentResource):
     ssh_private_key: pulumi.Output[str] | None
     outputs: dict[str, Any]
     """All of the above and the target's ids, by their names as stack outputs."""
+    spec: ClusterSpec
 
     def __init__(self, name: str, spec: SpecSource, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("rayform:index:RayCluster", name, None, opts)
@@ -51,6 +52,7 @@ class RayCluster(pulumi.ComponentResource):
         context = Context(self, name, cluster, checked, contents, secrets)
         deployment = target_named(checked.target).deploy(context)
 
+        self.spec = checked
         self.cluster_name = pulumi.Output.from_input(cluster)
         self.ray_cluster_yaml = deployment.ray_cluster_yaml
         self.head_address = deployment.head_address

@@ -6,9 +6,11 @@ from pathlib import Path
 import pulumi
 
 from rayform.cluster import RayCluster
+from rayform.launch.specs_job import RERUN_VARIABLE, wants_rerun
+from rayform.node.jobs import SPECS_JOB
 from rayform.node.quick_exit import skip_the_last_collection
-from rayform.spec import Document, SpecError
-from rayform.spec.load import SECRET_OVERRIDE
+from rayform.spec import ClusterSpec, Document, SpecError
+from rayform.spec.load import SECRET_OVERRIDE, merge
 
 
 def run() -> RayCluster:
@@ -30,7 +32,19 @@ def run() -> RayCluster:
     except SpecError as error:
         raise pulumi.RunError(str(error)) from None
 
+    if wants_rerun() and not merge(document.data, overrides).get("job"):
+        raise pulumi.RunError(f"{RERUN_VARIABLE} is set, but {path} has no `job`; add one, or unset the variable")
+
     cluster = RayCluster("ray", document)
     for name, value in cluster.outputs.items():
         pulumi.export(name, value)
+    # Pulumi ends with the outputs, in alphabetical order.
+    pulumi.export("your_next_command", _next_command(cluster.spec, pulumi.get_stack()))
     return cluster
+
+
+def _next_command(spec: ClusterSpec, stack: str) -> str:
+    if not spec.launch:
+        by_hand = f"pulumi stack output batch_script -s {stack} | sbatch"
+        return by_hand if spec.slurm else f"ray up $(rayform config -s {stack})"
+    return f"rayform logs -s {stack} --follow {SPECS_JOB}" if spec.job else f"rayform submit -s {stack} -- ray status"

@@ -16,7 +16,7 @@ from rayform.slurm.target import SlurmTarget
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.client.head import HeadConnection
+    from rayform.client.cluster import Cluster
     from rayform.client.state import SavedCluster
     from rayform.core.plan import Contents
     from rayform.infra.context import Context, Deployment
@@ -41,11 +41,11 @@ class Target(Protocol):
     def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
         """Returns the stack config that the Pulumi provider needs, for the target's section of a new spec."""
 
-    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+    def doctor(self, spec: ClusterSpec, cluster: str, provider: ProviderSettings) -> Iterable[Finding]:
         """Checks this machine's tools and credentials, and the account's quotas."""
 
-    def connect(self, saved: SavedCluster) -> HeadConnection:
-        """Opens the way to the running head."""
+    def connect(self, saved: SavedCluster) -> Cluster:
+        """Opens the way to the cluster, which need not be running."""
 
 
 @runtime_checkable

@@ -51,7 +51,7 @@ TO_LAUNCH = (
     | on("compute.subnetworks", "use useExternalIp")
     | {"iam.serviceAccounts.actAs"}
 )
-FOR_STORAGE = on("storage.buckets", "create list get update delete")
+FOR_STORAGE = on("storage.buckets", "create list get update delete") | on("storage.objects", "create list get delete")
 FOR_COMMANDS = {"iap.tunnelInstances.accessViaIAP", "compute.regions.get", "compute.projects.get"}
 
 EVERYTHING = {

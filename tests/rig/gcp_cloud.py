@@ -40,6 +40,7 @@ class GcpCloud:
         self.store, self.policies, self.enabled = {}, {}, set()
         self.calls, self.faults, self.rejected, self.deleted_in_use = [], [], [], []
         self.page_size = 500
+        self.quotas = []
         self.preempted = set()
         """The names of the instances whose metadata says so."""
         self.image_serial = 1
@@ -135,7 +136,7 @@ class GcpCloud:
     def _answer(self, request):
         service, token = request.host.split(".")[0], request.headers.get("Authorization", "").removeprefix("Bearer ")
         path = re.sub(r"^/(compute/|storage/)?v\d\w*/", "", request.path)
-        body = json.loads(request.get_data() or "{}")
+        body = json.loads(request.get_data() or "{}") if not path.startswith("/upload/") else {}
         method = gcp_schema.find_method(request.method, path) if service == "compute" else None
         call = Call(token.partition("#")[0], method["id"] if method else f"{service} {request.method}", path, body)
         self.calls.append(call)
@@ -211,7 +212,7 @@ class GcpCloud:
                 raise ApiError(403, f"Required '{call.action}' permission for '{parent}'", "forbidden")
             return self._policy(parent, body.get("policy"))
         if collection in ("projects", "regions"):
-            return {"name": path.split("/")[-1], "quotas": []}
+            return {"name": path.split("/")[-1], "quotas": self.quotas * (collection == "regions")}
         if verb == "getFromFamily":
             return {"name": f"{path.split('/')[-1]}-v{self.image_serial}", "selfLink": _COMPUTE + path}
         if collection == "machineTypes":

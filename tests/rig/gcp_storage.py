@@ -147,6 +147,11 @@ class CloudStorage:
         """A resumable upload must send its content in one piece, as pyarrow does with a small file."""
         if "upload_id" in request.args:
             details, content = self._uploads[int(request.args["upload_id"])], request.get_data()
+        elif request.args["uploadType"] == "media":
+            if request.content_length is None:
+                raise ApiError(411, "Length Required")
+            details, content = request.args.to_dict(), request.get_data()
+            self._admit_write(request, account, name, details["name"])
         elif request.args["uploadType"] == "multipart":
             message = email.message_from_bytes(f"Content-Type: {request.content_type}\n\n".encode() + request.data)
             described, content = (each.get_payload(decode=True) for each in message.get_payload())

@@ -46,6 +46,7 @@ container_tools() {
 pinned() { grep "^$1==" requirements.txt; }
 
 debian_packages curl iproute2 libdevmapper1.02.1 libseccomp2 nftables openssh-client openssh-server procps rsync sudo tini
+debian_packages chromium chromium-driver
 debian_packages munge prometheus slurm-client slurmctld slurmd
 once actionlint conda_create "$RIG/actionlint" actionlint
 once apptainer conda_create "$RIG/apptainer" apptainer
@@ -58,6 +59,7 @@ once wheels wheels "$(pinned ray | sed 's/ray/ray[default]/')" "$(pinned boto3)"
 once ray-libraries .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/wheels" \
     "$(pinned ray | sed 's/ray/ray[data,train,tune,serve]/')"
 once old-wheels old_wheels 'ray[default]==2.52.0' 'ray[default]==2.60.1' -- "$(pinned boto3)" pip
+once jupyter .venv/bin/python -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$RIG/jupyter-wheels" jupyterlab
 once build-backend .venv/bin/python -m pip download --quiet --only-binary :all: --dest "$RIG/wheels" flit_core
 once docker container_tools amazon-ecr-credential-helper containerd docker.io runc
 # AGPL, so it is only ever run, as a program of its own.

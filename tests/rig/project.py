@@ -97,7 +97,7 @@ class Project:
             plugin.parent.mkdir(parents=True)
             start = f"import runpy, sys; sys.path.append('{REPOSITORY}'); runpy.run_module('tests.rig.plugins')"
             plugin.write_text(
-                f'#!/bin/sh\nXDG_CACHE_HOME={DOWNLOADS.parents[1]} exec {sys.executable} -Pc "{start}" {name} {sdk}\n'
+                f'#!/bin/sh\nXDG_CACHE_HOME={DOWNLOADS.parents[1]} exec {sys.executable} -Pc "{start}" {name} {sdk} "$@"\n'
             )
             plugin.chmod(0o755)
 

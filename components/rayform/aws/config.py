@@ -8,7 +8,7 @@ from typing import Any
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
 from rayform.core.machines import Choice, Machine, check_machines, choices
-from rayform.core.names import bucket_name, digest
+from rayform.core.names import bucket_name, digest, records_bucket
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
 from rayform.render.config import example_yaml
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Finding, Group, Key, group_key
@@ -106,6 +106,17 @@ def storage_url(spec: ClusterSpec, cluster: str, account: str) -> str | None:
     return f"s3://{bucket_name(cluster, account, settings(spec).region)}" if spec.storage is True else spec.storage_url
 
 
+def has_records_bucket(spec: ClusterSpec) -> bool:
+    """An existing profile gets no rights from us, so its head could not write into one."""
+    return spec.keeps_records and settings(spec).identity.head_profile is None
+
+
+def records_url(spec: ClusterSpec, cluster: str, account: str) -> str | None:
+    if has_records_bucket(spec):
+        return f"s3://{records_bucket(bucket_name(cluster, account, settings(spec).region))}"
+    return f"{spec.storage_url}/rayform-records/{cluster}" if spec.keeps_records and spec.storage_url else None
+
+
 def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetConfig:
     """The part of the target's config that needs no resource."""
     return TargetConfig(
@@ -145,6 +156,7 @@ def target_config(
             for node_type, choice in zip(known.node_types, choices(spec), strict=True)
         ],
         storage_url=storage_url(spec, cluster, account),
+        records_url=records_url(spec, cluster, account),
     )
 
 

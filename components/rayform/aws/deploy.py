@@ -1,5 +1,6 @@
 """The resources of a cluster on AWS."""
 
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -72,8 +73,8 @@ class _AwsCluster:
             for name, group in spec.groups.items()
             if group.placement_group
         }
-        self.storage = (
-            [self.lifecycle.storage(S3Store, self.account.apply(self._bucket))] if spec.storage is True else []
+        self.storage = self.lifecycle.buckets(
+            S3Store, self.account.apply(self._bucket), config.has_records_bucket(spec)
         )
         self.identity = self._identity()
         self.templates: dict[str, NodeTemplate] = {}
@@ -102,8 +103,11 @@ class _AwsCluster:
         return StorageRequest(place=place, name=name, tags=self.tags)
 
     def _identity(self) -> Identity:
-        storage_url = self.account.apply(lambda known: config.storage_url(self.spec, self.cluster, known))
-        writable = pulumi.Output.all(self.spec.buckets.write, storage_url)
+        own = [
+            self.account.apply(partial(url, self.spec, self.cluster))
+            for url in (config.storage_url, config.records_url)
+        ]
+        writable = pulumi.Output.all(self.spec.buckets.write, *own)
         wanted, workers = self.settings.identity, self.spec.workers.values()
         extra_groups = [each for group in workers for each in group.node_config.get("SecurityGroupIds", [])]
         disks = [each.get("Ebs", {}) for group in workers for each in group.node_config.get("BlockDeviceMappings", [])]
@@ -123,7 +127,7 @@ class _AwsCluster:
             require_imdsv2=tokens <= {"required"},
             head_images=self.spec.images([HEAD]),
             worker_images=self.spec.images(self.spec.workers),
-            shutdown=bool(self.spec.shutdown.idle or self.spec.shutdown.after),
+            shutdown=self.spec.ends_itself,
             read_buckets=self.spec.buckets.read,
             write_buckets=writable.apply(lambda known: flatten(filter(None, known))),
             head_policies=wanted.policies + wanted.head_policies,

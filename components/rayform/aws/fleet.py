@@ -3,13 +3,14 @@
 import base64
 import contextlib
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from rayform.aws import quotas
 from rayform.aws.account import Account, explained
+from rayform.aws.credentials import AwsProviderSettings
 from rayform.aws.known_errors import KNOWN_ERRORS
 from rayform.aws.tools import tools
 from rayform.core.plan import RayConfig
@@ -17,7 +18,9 @@ from rayform.launch.fleet import Node
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
 from rayform.node.agent import boot_script
+from rayform.node.buckets import Bucket
 from rayform.node.clouds.ec2_retries import NOT_TAGGABLE_YET, retry_on
+from rayform.node.clouds.s3_bucket import S3Bucket
 
 _NOT_GONE = ["pending", "running", "shutting-down", "stopping", "stopped"]
 _BATCH = 1000
@@ -49,6 +52,19 @@ class Ec2Fleet(SshFleet):
 
     def tools(self) -> Mapping[str, str]:
         return tools(through_ssm="ssh_proxy_command" in self._auth)
+
+    def identity_variables(self) -> dict[str, str]:
+        profile = (
+            self._account.environment.get("AWS_PROFILE")
+            or AwsProviderSettings.model_validate(self._provider_settings).profile
+        )
+        return {"AWS_PROFILE": profile} if profile else {}
+
+    @contextlib.contextmanager
+    def bucket(self, url: str) -> Iterator[Bucket]:
+        self._renew()
+        with explained(f"use {url}"):
+            yield S3Bucket(url, self._account.client("s3"))
 
     def ends_itself(self, node_config: RayConfig) -> bool:
         return bool(boot_script.for_ec2(node_config))
@@ -87,6 +103,8 @@ class Ec2Fleet(SshFleet):
                 private_address=each.get("PrivateIpAddress"),
                 public_address=each.get("PublicIpAddress"),
                 launched=each["LaunchTime"].timestamp(),
+                machine=each["InstanceType"],
+                is_spot=each.get("InstanceLifecycle") == "spot",
             )
             for each in instances
         ]

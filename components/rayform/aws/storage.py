@@ -1,11 +1,11 @@
-"""A cluster's S3 bucket for results."""
+"""A cluster's S3 bucket for results, or the one for its records."""
 
 from botocore.exceptions import ClientError
 
 from rayform.aws.account import Account, explained
 from rayform.core.errors import LaunchError
 from rayform.launch.request import ProviderSettings
-from rayform.launch.storage import StorageRequest, Store
+from rayform.launch.storage import BucketStore, StorageRequest
 
 _PRIVATE = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 _ENCRYPTED = {"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}
@@ -18,7 +18,7 @@ _DROP_BROKEN_UPLOADS = {
 }
 
 
-class S3Store(Store):
+class S3Store(BucketStore):
     def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._request = request
         self._s3 = Account(f"the bucket {request.name}", request.place, credentials).client("s3")
@@ -70,6 +70,12 @@ class S3Store(Store):
                     raise
                 return _code(error) == "NoSuchBucket"
         return True
+
+    def empty(self) -> None:
+        with explained(f"empty the bucket {self._request.name}"):
+            for page in self._s3.get_paginator("list_objects_v2").paginate(**self._bucket):
+                if keys := [{"Key": each["Key"]} for each in page.get("Contents", [])]:
+                    self._s3.delete_objects(**self._bucket, Delete={"Objects": keys})
 
     def _tags(self) -> dict[str, str]:
         try:

@@ -4,12 +4,33 @@ from typing import Any
 
 import click
 
-from rayform.cli import check, config, dashboard, demo, doctor, import_, init, logs, render, slurm, ssh, status, submit
+from rayform.cli import (
+    check,
+    config,
+    cp,
+    dashboard,
+    demo,
+    doctor,
+    forward,
+    import_,
+    init,
+    jobs,
+    logs,
+    notebook,
+    render,
+    slurm,
+    ssh,
+    ssh_config,
+    status,
+    stop,
+    submit,
+)
 from rayform.node.quick_exit import skip_the_last_collection
 
 _COMMANDS = [
-    *(demo.demo, init.init, check.check, import_.import_, render.render, doctor.doctor),
-    *(status.status, submit.submit, ssh.ssh, dashboard.dashboard, logs.logs, config.config, slurm.slurm),
+    *(demo.demo, init.init, check.check, import_.import_, render.render, doctor.doctor, slurm.slurm),
+    *(status.status, submit.submit, jobs.jobs, logs.logs, stop.stop, cp.cp, notebook.notebook),
+    *(ssh.ssh, ssh_config.ssh_config, forward.forward, dashboard.dashboard, config.config),
 ]
 
 

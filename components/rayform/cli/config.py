@@ -2,23 +2,22 @@
 
 import click
 
-from rayform.cli.options import stack_option
+from rayform.cli.selection import Selection, on_a_cluster
 
 
 @click.command()
-@stack_option
-def config(stack: str | None) -> None:
+@on_a_cluster
+def config(selection: Selection) -> None:
     """Write a stack's Ray config, key and token for stock `ray` commands, and print the config's path.
 
     \b
     ray exec "$(rayform config --stack dev)" 'ray status'
     """
-    from rayform.cli.saved_cluster import read_saved_cluster
     from rayform.launch.request import LaunchRequest
     from rayform.launch.workspace import Workspace
     from rayform.targets import AutoscaledTarget, target_named
 
-    saved = read_saved_cluster(stack)
+    saved = selection.saved()
     if not isinstance(target_named(saved.target), AutoscaledTarget):
         raise click.ClickException(f"a {saved.target} cluster has no Ray config; use `rayform ssh` or `rayform submit`")
     request = LaunchRequest.model_validate_json(saved.request)

@@ -1,28 +1,23 @@
 """`rayform dashboard`."""
 
-import contextlib
-
 import click
 
-from rayform.cli.options import stack_option
+from rayform.cli.forward import keep_open
+from rayform.cli.selection import Selection, on_a_cluster
+from rayform.node.paths import USUAL_PORTS
 
 
 @click.command()
-@stack_option
-def dashboard(stack: str | None) -> None:
+@on_a_cluster
+def dashboard(selection: Selection) -> None:
     """Bring Ray's dashboard, and any monitoring, to this machine's loopback.
 
     \b
     rayform dashboard --stack prod
     """
-    from rayform.cli.saved_cluster import connect
-
-    head = connect(stack)
-    with head.tunnel(*head.ports) as (ports, tunnel):
-        for name, port in ports.items():
-            click.echo(f"{name}: http://127.0.0.1:{port}")
+    head = selection.open().head()
+    with head.connection.tunnel({port: USUAL_PORTS[name] for name, port in head.ports.items()}) as tunnel:
+        for name, port in head.ports.items():
+            click.echo(f"{name}: http://127.0.0.1:{tunnel.ports[port]}")
         click.echo("The dashboard asks for the token: `pulumi stack output auth_token --show-secrets`")
-        if tunnel:
-            click.echo("Ctrl-C closes the tunnel.")
-            with contextlib.suppress(KeyboardInterrupt):
-                raise SystemExit(tunnel.wait())
+        keep_open(tunnel)

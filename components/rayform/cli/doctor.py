@@ -39,9 +39,11 @@ def _examine(stack: str | None) -> Iterator["Finding"]:
     from importlib.metadata import version
 
     from rayform.core.doctor import verdict
+    from rayform.core.names import cluster_name
     from rayform.project import Project
     from rayform.project.load import checked_spec
     from rayform.spec import Document
+    from rayform.spec.yaml_file import read_yaml
     from rayform.targets import check_offline, target_named
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("rayform", "ray", "pulumi"))
@@ -60,5 +62,7 @@ def _examine(stack: str | None) -> Iterator["Finding"]:
     spec, _ = checked_spec(document, Project(Path.cwd()), check_offline)
     yield verdict("ok", "spec", config["rayform:spec"])
 
+    project = Project.around(Path("Pulumi.yaml")).root / "Pulumi.yaml"
+    cluster = cluster_name(spec.name, name, str(read_yaml(project)[0]["name"]), "ray")
     provider = {key.partition(":")[2]: value for key, value in config.items() if key.startswith(f"{spec.target}:")}
-    yield from target_named(spec.target).doctor(spec, provider)
+    yield from target_named(spec.target).doctor(spec, cluster, provider)

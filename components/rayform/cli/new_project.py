@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from importlib.metadata import distribution, version
 from importlib.resources import files
@@ -19,6 +20,10 @@ from rayform.targets import TARGETS, check_offline
 _TEMPLATES = files("rayform.cli") / "templates"
 _SPEC = "cluster.yaml"
 _SCHEMA = "cluster.schema.json"
+_SIGNING_IN = {
+    "aws": [("aws login", "or sign in to AWS in your usual way")],
+    "gcp": [("gcloud auth application-default login", f"and name your project in {_SPEC}")],
+}
 
 
 def write_project(folder: Path, target: str, ray_yaml: Path | None) -> None:
@@ -32,10 +37,26 @@ def write_project(folder: Path, target: str, ray_yaml: Path | None) -> None:
     with (folder / ".gitignore").open("a") as file:
         file.write("\n.venv/\n__pycache__/\ngha-creds-*.json\n")
     click.echo("".join(f"{remark}\n" for remark in remarks), nl=False, err=True)
-    click.echo(f"Wrote {folder}. In it, edit {_SPEC} and run:")
-    click.echo(f"  rayform check {_SPEC}\n  pulumi stack init dev\n  pulumi up")
+    click.echo(f"Wrote {folder}. The cluster's spec is its file {_SPEC}. To start the cluster, run:\n")
+    steps = _first_steps(folder, next(key for key in TARGETS if key in yaml.safe_load(spec)))
+    click.echo("".join(f"  {command:40}  # {why}\n" if why else f"  {command}\n" for command, why in steps))
     if " @ file:" in contents["requirements.txt"] or "git+file:" in contents["requirements.txt"]:
         click.echo("requirements.txt names rayform by a path on this machine. A pipeline needs a URL there.")
+
+
+def _first_steps(folder: Path, target: str) -> list[tuple[str, str]]:
+    return [
+        (f"cd {shlex.quote(str(folder))}", ""),
+        *_SIGNING_IN.get(target, []),
+        ("pulumi login --local", "keeps the state on this machine; a team gives its own backend"),
+        ("export PULUMI_CONFIG_PASSPHRASE=...", "a passphrase of your choice, which encrypts the cluster's secrets"),
+        ("pulumi stack init dev", ""),
+        (f"rayform check {_SPEC}", "after you have edited it"),
+        ("rayform doctor", "checks your tools, credentials and quotas"),
+        ("pulumi up", "returns when the cluster is ready"),
+        ("rayform submit -- ray status", "runs a first job"),
+        ("pulumi destroy", "removes the cluster"),
+    ]
 
 
 def _imported(ray_yaml: Path) -> tuple[str, list[str]]:

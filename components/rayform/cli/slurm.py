@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rayform.cli.options import FILE, WITH_A_COMMAND
+from rayform.cli.options import FILE, WITH_A_COMMAND, checked_command
 
 if TYPE_CHECKING:
     from rayform.core.plan import Contents
@@ -29,7 +29,8 @@ def shell(spec: Path, command: tuple[str, ...]) -> None:
     """
     from rayform.slurm import interactive
 
-    raise SystemExit(interactive.shell(*_read_spec(spec), command[1:] if command[:1] == ("--",) else command))
+    command = checked_command(command[1:] if command[:1] == ("--",) else command)
+    raise SystemExit(interactive.shell(*_read_spec(spec), command))
 
 
 @slurm.command()

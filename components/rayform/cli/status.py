@@ -2,76 +2,90 @@
 
 import contextlib
 import json
-import sys
+import time
 from typing import TYPE_CHECKING
 
 import click
 
-from rayform.cli.options import json_option, stack_option
+from rayform.cli.options import json_option
+from rayform.cli.selection import Selection, on_a_cluster
+from rayform.cli.tables import print_table
+from rayform.core.times import duration
 
 if TYPE_CHECKING:
-    from rayform.client.head import Health
+    from rayform.client.health import Health, ShownNode
 
 
 @click.command()
-@stack_option
+@on_a_cluster
 @json_option
-def status(stack: str | None, as_json: bool) -> None:
-    """Show nodes, resources, running work and why a group is not scaling. Exits with 1 if unhealthy.
+def status(selection: Selection, as_json: bool) -> None:
+    """Show the nodes and their use, the work, and what stands in its way. Exits with 1 if unhealthy.
 
     \b
     rayform status --stack prod
     """
     from rich.console import Console
 
-    from rayform.cli.saved_cluster import read_saved_cluster
-    from rayform.client.head import Health
+    from rayform.client.cluster import NoHeadError
+    from rayform.client.health import Health
     from rayform.core.errors import LaunchError
-    from rayform.targets import target_named
 
     # Outside the `try`: a stack that cannot be read is not an unhealthy cluster.
-    saved, console = read_saved_cluster(stack), Console(stderr=True)
+    cluster, console = selection.open(), Console(stderr=True)
     try:
         with console.status("Asking the head") if console.is_terminal else contextlib.nullcontext():
-            health = target_named(saved.target).connect(saved).health()
+            health = cluster.health()
+    except NoHeadError as error:
+        health = Health(ended=error.life)
+        (health.notes if error.life and error.life.job_succeeded else health.problems).append(str(error))
     except LaunchError as error:
         health = Health(problems=[str(error)])
     if as_json:
         click.echo(json.dumps({"healthy": not health.problems, **health.model_dump()}, indent=2))
     else:
-        _print(health)
+        print_health(health)
     raise SystemExit(int(bool(health.problems)))
 
 
-def _print(health: "Health") -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200)
+def print_health(health: "Health") -> None:
     beats = {instance: f"{agent.heartbeat_seconds_ago} s ago" for instance, agent in health.agents.items()}
     tables = {
         ("group", "alive", "min", "max"): [[name, *size.model_dump().values()] for name, size in health.groups.items()],
-        ("node", "type", "address", "CPUs in use", "GPUs in use", "agent's heartbeat"): [
-            [
-                node.instance,
-                node.node_type,
-                node.ip,
-                node.usage("CPU"),
-                node.usage("GPU"),
-                beats.get(node.instance, "-"),
-            ]
+        ("node", "group", "machine", "market", "address", "up for", "agent seen"): [
+            [*_identity(node), node.machine, node.market, node.ip, _uptime(node), beats.get(node.instance, "")]
             for node in health.nodes
         ],
+        ("node", "CPUs taken", "CPU load", "GPUs taken", "GPU load", "memory", "disk"): list(map(_use, health.nodes)),
         ("running", "name"): [[each.kind, each.name] for each in health.work],
     }
     for headers, rows in tables.items():
-        table = Table(*headers, box=None, pad_edge=False)
-        for row in rows:
-            table.add_row(*map(str, row))
         if rows:
-            console.print(table, "")
-    for note in health.notes:
-        click.echo(note)
-    for reason in health.not_scaling:
-        click.echo(f"not scaling: {reason}")
-    click.echo("\n".join(f"unhealthy: {problem}" for problem in health.problems) or "healthy")
+            print_table(headers, rows)
+            click.echo()
+    lines = [
+        *health.notes,
+        *(f"not scaling: {reason}" for reason in health.not_scaling),
+        *(f"unhealthy: {problem}" for problem in health.problems),
+    ]
+    click.echo("\n".join(lines + ["healthy"] * (not health.problems and not health.ended)))
+
+
+def _identity(node: "ShownNode") -> tuple[str, str]:
+    from rayform.core.names import group_of
+
+    return node.instance, group_of(node.node_type)
+
+
+def _uptime(node: "ShownNode") -> str:
+    return duration(time.time() - node.started) if node.started else ""
+
+
+def _use(node: "ShownNode") -> list[object]:
+    """Ray's tasks take CPUs and GPUs, and the load is how busy those really are."""
+    gpus, use = node.usage("GPU") if node.resources.get("GPU") else "", node.in_use
+    if not use:
+        return [node.instance, node.usage("CPU"), "", gpus, "", "", ""]
+    gpu_load = "" if use.gpu_percent is None else f"{use.gpu_percent:.0f}%"
+    sizes = [f"{used / 2**30:.1f}/{total / 2**30:.0f} GiB" for used, total in (use.memory_bytes, use.disk_bytes)]
+    return [node.instance, node.usage("CPU"), f"{use.cpu_percent:.0f}%", gpus, gpu_load, *sizes]

@@ -29,17 +29,21 @@ class SavedCluster:
         return _Addressed.model_validate_json(self.request).target
 
     @classmethod
-    def from_export(cls, exported: str) -> "SavedCluster":
-        """Reads the output of `pulumi stack export --show-secrets`."""
+    def from_export(cls, exported: str, name: str | None = None) -> "SavedCluster":
+        """Reads the output of `pulumi stack export --show-secrets`. `name` is a RayCluster's, or its cluster's."""
         resources = json.loads(exported, object_hook=_reveal)["deployment"].get("resources", [])
-        states = [
-            resource["outputs"]
-            for resource in resources
-            if "rayform:index:RayCluster$" in resource["urn"] and resource["urn"].endswith("-teardown")
+        by_urn = {resource["urn"]: resource for resource in resources}
+        clusters = [
+            (each["parent"].rpartition("::")[2], by_urn[each["parent"]].get("outputs", {}).get("cluster_name"), each)
+            for each in resources
+            if "rayform:index:RayCluster$" in each["urn"] and each["urn"].endswith("-teardown")
         ]
+        if not clusters:
+            raise LaunchError("the stack has no cluster; run `pulumi up`")
+        states = [each["outputs"] for *names, each in clusters if not name or name in names]
         if len(states) != 1:
-            count = f"{len(states)} clusters, and this works with one" if states else "no cluster; run `pulumi up`"
-            raise LaunchError(f"the stack has {count}")
+            cause = f"the stack has no cluster named {name}" if not states else "the stack has several clusters"
+            raise LaunchError(f"{cause}; give --cluster with one of: {', '.join(each[0] for each in clusters)}")
         (state,) = states
         if "stdin" not in state:  # A dynamic resource, and not a command.
             return cls(state["request"], Secrets(**state))

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from rayform.spec import Finding
 from rayform.spec.findings import Severity
@@ -18,8 +19,18 @@ def of_tools(tools: Mapping[str, str]) -> Iterator[Finding]:
         )
 
 
-def of_quota(name: str, needed: int, limit: float, unit: str = "vCPUs") -> Finding:
-    detail = f"the spec's maximum needs {needed} {unit}, and the limit is {limit:.0f}"
-    if needed > limit:
-        return verdict("error", f"quota {name}", detail, "ask for more, or lower `max`")
-    return verdict("ok", f"quota {name}", detail)
+@dataclass(frozen=True)
+class Quota:
+    limit: float
+    used_by_others: float
+
+
+def of_quota(name: str, needed: int, quota: Quota, unit: str) -> Finding:
+    free = max(0, quota.limit - quota.used_by_others)
+    detail = f"the spec's maximum needs {needed} {unit}, and {free:.0f} of {quota.limit:.0f} are free for it"
+    if needed <= free:
+        return verdict("ok", f"quota for {name}", detail)
+    fix = (
+        "ask for more, or lower `max`" if needed > quota.limit else "ask for more, lower `max`, or stop other machines"
+    )
+    return verdict("error", f"quota for {name}", detail, fix)

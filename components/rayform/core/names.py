@@ -50,6 +50,10 @@ def bucket_name(cluster: str, *place: str) -> str:
     return f"rayform-{cluster}-{digest(place, 8)}"
 
 
+def records_bucket(bucket: str) -> str:
+    return f"{bucket}-records"
+
+
 def workspace_path(cluster: str) -> str:
     """The launcher's folder for the key, the token and the log. It is spelt the same on every machine."""
     return f"~/.rayform/{cluster}"

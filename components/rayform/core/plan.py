@@ -42,6 +42,8 @@ class TargetConfig:
     """For an image in the cloud's own registry: the name of Docker's helper, and its apt package unless we ship it."""
     storage_url: str | None = None
     """The value of $RAYFORM_STORAGE. A leading ~ is the launcher's home folder."""
+    records_url: str | None = None
+    """A place of rayform's own that outlasts the head, if the cluster keeps records."""
     head_setup: Sequence[str] = ()
     """Commands of the target's own, which follow the others."""
     head_options: str = "--port=6379"

@@ -1,4 +1,7 @@
-"""Lengths of time, written as in a spec."""
+"""Times for people to read. Lengths are written as in a spec."""
+
+import time
+from datetime import datetime
 
 
 def duration(seconds: float) -> str:
@@ -10,3 +13,8 @@ def duration(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2]) or "0s"
+
+
+def moment(timestamp: float) -> str:
+    when = datetime.fromtimestamp(timestamp).astimezone()
+    return f"at {when:%H:%M %Z} on {when:%Y-%m-%d} ({duration(time.time() - timestamp)} ago)"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rayform.core.machines import Choice, Machine, choices
+from rayform.core.names import records_bucket
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
 from rayform.gcp import checks, names
 from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
@@ -69,6 +70,11 @@ def storage_url(spec: ClusterSpec, cluster: str) -> str | None:
     return f"gs://{names.bucket(cluster, gcp.project, gcp.region)}" if spec.storage is True else spec.storage_url
 
 
+def records_url(spec: ClusterSpec, cluster: str) -> str | None:
+    gcp = settings(spec)
+    return f"gs://{records_bucket(names.bucket(cluster, gcp.project, gcp.region))}" if spec.keeps_records else None
+
+
 def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetConfig:
     """The part of the target's config that needs no resource."""
     return TargetConfig(
@@ -107,6 +113,7 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
             for node_type, choice in zip(known.node_types, choices(spec), strict=True)
         ],
         storage_url=storage_url(spec, cluster),
+        records_url=records_url(spec, cluster),
     )
 
 

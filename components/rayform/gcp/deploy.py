@@ -40,7 +40,7 @@ class _GcpCluster:
 
         apis = ["cloudresourcemanager", "compute", "iam", *([] if self.settings.ssh_from else ["iap"])]
         apis += ["artifactregistry"] if any(map(names.repository, spec.images(spec.groups))) else []
-        apis += ["storage"] if spec.storage is True else []
+        apis += ["storage"] if spec.storage is True or spec.keeps_records else []
         self.services = Services(f"{context.name}-services", self.settings.project, apis, context.options())
         self.lifecycle = Lifecycle(
             context,
@@ -64,9 +64,7 @@ class _GcpCluster:
             self.options,
         )
         self.network = self._network()
-        self.storage = (
-            [self.lifecycle.storage(GcsStore, self._bucket(), after=[self.services])] if spec.storage is True else []
-        )
+        self.storage = self.lifecycle.buckets(GcsStore, self._bucket(), spec.keeps_records, after=[self.services])
         self.grants = self._grants()
         self.placements = [
             gcp.compute.ResourcePolicy(
@@ -111,7 +109,8 @@ class _GcpCluster:
 
     def _grants(self) -> Grants:
         spec, wanted = self.spec, self.settings.identity
-        storage = [normal_bucket_path(url)] if (url := config.storage_url(spec, self.cluster)) else []
+        own = [config.storage_url(spec, self.cluster), config.records_url(spec, self.cluster)]
+        storage = [normal_bucket_path(url) for url in own if url]
         args = GrantsArgs(
             cluster_name=self.cluster,
             project=self.settings.project,

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from rayform.core.plan import RayConfig
@@ -14,7 +14,9 @@ from rayform.launch.fleet import Node
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
 from rayform.node.agent import boot_script
+from rayform.node.buckets import Bucket
 from rayform.node.clouds.gcp_api import ALIVE, Api, GcpError, Instances, for_each, private_address, public_address
+from rayform.node.clouds.gcs_bucket import GcsBucket
 
 
 class GceFleet(SshFleet):
@@ -38,6 +40,15 @@ class GceFleet(SshFleet):
 
     def tools(self) -> Mapping[str, str]:
         return tools(through_iap="ssh_proxy_command" in self._auth)
+
+    def identity_variables(self) -> dict[str, str]:
+        account = credentials.GcpProviderSettings.model_validate(self._settings).impersonate_service_account
+        return {"CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT": account} if account else {}
+
+    @contextlib.contextmanager
+    def bucket(self, url: str) -> Iterator[Bucket]:
+        with explained(f"use {url}", self._project):
+            yield GcsBucket(url, self._api)
 
     def ends_itself(self, node_config: RayConfig) -> bool:
         return bool(boot_script.for_compute_engine(node_config))
@@ -64,6 +75,8 @@ class GceFleet(SshFleet):
                     private_address=private_address(each),
                     public_address=public_address(each),
                     launched=datetime.fromisoformat(each["creationTimestamp"]).timestamp(),
+                    machine=each.get("machineType", "").rpartition("/")[2],
+                    is_spot=each.get("scheduling", {}).get("provisioningModel") == "SPOT",
                 )
                 for each in self._instances.of_cluster(self._cluster)
             ]

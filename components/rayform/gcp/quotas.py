@@ -1,17 +1,18 @@
 """Compute Engine's quotas."""
 
+import re
 from collections.abc import Mapping
 
 from rayform.core.machines import Choice
-from rayform.gcp.catalog import Series, boot_disk_type, known_machine
+from rayform.gcp.catalog import LOCAL_SSD_GB, Series, boot_disk_type, known_machine
 from rayform.gcp.config import equipped, settings
 from rayform.spec import ClusterSpec
 
 
 def surely_used(spec: ClusterSpec, choice: Choice) -> dict[str, int]:
-    """Leaves out a spot machine's CPUs and GPUs, whose quota depends on what the project has been granted."""
+    """Leaves out a spot machine's CPUs, GPUs and local disks, whose quota depends on what the project has been granted."""
     used = quotas_used(spec, choice, {})
-    return {metric: amount for metric, amount in used.items() if not (choice.spot and "PUS" in metric)}
+    return {metric: amount for metric, amount in used.items() if not (choice.spot and re.search("PUS|LOCAL", metric))}
 
 
 def quotas_used(spec: ClusterSpec, choice: Choice, limits: Mapping[str, float]) -> dict[str, int]:
@@ -35,4 +36,5 @@ def quotas_used(spec: ClusterSpec, choice: Choice, limits: Mapping[str, float]) 
         "CPUS_ALL_REGIONS": machine.cpus,
         counted_by(gpus, f"PREEMPTIBLE_{gpus}"): machine.gpus,
         "GPUS_ALL_REGIONS": machine.gpus,
+        counted_by("LOCAL_SSD_TOTAL_GB", "PREEMPTIBLE_LOCAL_SSD_GB"): group.local_ssds * LOCAL_SSD_GB,
     }

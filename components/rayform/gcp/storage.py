@@ -1,4 +1,4 @@
-"""A cluster's Cloud Storage bucket for results."""
+"""A cluster's Cloud Storage bucket for results, or the one for its records."""
 
 from typing import Any
 
@@ -6,8 +6,9 @@ from rayform.core.errors import LaunchError
 from rayform.gcp.credentials import load
 from rayform.gcp.errors import explained
 from rayform.launch.request import ProviderSettings
-from rayform.launch.storage import StorageRequest, Store
-from rayform.node.clouds.gcp_api import Api, GcpError
+from rayform.launch.storage import BucketStore, StorageRequest
+from rayform.node.clouds.gcp_api import Api, GcpError, for_each
+from rayform.node.clouds.gcs_bucket import GcsBucket
 
 _BUCKETS = "https://storage.googleapis.com/storage/v1/b"
 _PRIVATE = {"uniformBucketLevelAccess": {"enabled": True}, "publicAccessPrevention": "enforced"}
@@ -19,7 +20,7 @@ _AT_FIRST = {
 }
 
 
-class GcsStore(Store):
+class GcsStore(BucketStore):
     def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._request, self._name, self._project = request, request.name, request.place["project"]
         with explained("sign in", self._project):
@@ -51,6 +52,11 @@ class GcsStore(Store):
                     raise
                 return error.status == 404
         return True
+
+    def empty(self) -> None:
+        bucket = GcsBucket(f"gs://{self._name}", self._api)
+        with explained(f"empty the bucket {self._name}", self._project):
+            for_each(bucket.delete, bucket.sizes(""))
 
     def _create(self, bucket: dict[str, Any]) -> None:
         try:

@@ -10,7 +10,7 @@ from rayform.gcp import config
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.client.head import HeadConnection
+    from rayform.client.cluster import Cluster
     from rayform.client.state import SavedCluster
     from rayform.infra.context import Context, Deployment
     from rayform.launch.fleet import Fleet
@@ -35,15 +35,15 @@ class GcpTarget:
     def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
         return {}
 
-    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+    def doctor(self, spec: ClusterSpec, cluster: str, provider: ProviderSettings) -> Iterable[Finding]:
         from rayform.gcp.doctor import examine
 
-        return examine(spec, provider)
+        return examine(spec, cluster, provider)
 
-    def connect(self, saved: SavedCluster) -> HeadConnection:
-        from rayform.client.vm_head import VmHead
+    def connect(self, saved: SavedCluster) -> Cluster:
+        from rayform.client.vm_cluster import VmCluster
 
-        return VmHead(saved, self.fleet)
+        return VmCluster(saved, self.fleet)
 
     def fleet(self, ref: ClusterRef, secrets: Secrets) -> Fleet:
         from rayform.gcp.fleet import GceFleet

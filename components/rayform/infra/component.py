@@ -68,3 +68,7 @@ def lookup_failure(error: Exception) -> str:
 def keyed(items: Iterable[pulumi.Input[str]]) -> dict[str, pulumi.Input[str]]:
     """Names for one child per item: from its value where that is known, so that reordering changes nothing."""
     return {digest(item, 8) if isinstance(item, str) else str(index): item for index, item in enumerate(items)}
+
+
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]

@@ -12,6 +12,7 @@ from rayform.launch.drift import DriftReport
 from rayform.launch.request import Request
 from rayform.node.messages import PROTOCOL, Fingerprint, Outline
 from rayform.render.config import group_limits, ray_config, shutdown_times
+from rayform.render.specs_job import specs_job
 from rayform.spec import ClusterSpec
 
 Ids: TypeAlias = Mapping[str, object]
@@ -48,6 +49,7 @@ class Context:
             groups=group_limits(self.spec),
             fingerprint=fingerprint,
             shutdown=shutdown_times(self.spec),
+            job=specs_job(self.spec, self.contents, fingerprint),
             rays=self.contents.versions.rays,
         )
         return {"cluster_name": self.cluster, "auth": auth, "metadata": {"rayform": outline.model_dump()}}

@@ -6,19 +6,19 @@ from typing import Any
 import pulumi
 from pydantic.alias_generators import to_camel
 
-from rayform.core.names import digest
+from rayform.core.names import digest, records_bucket
 from rayform.core.plan import Proof, RayConfig, TargetConfig
 from rayform.core.tools import missing
 from rayform.infra.command import Steps
-from rayform.infra.component import known_or_empty
+from rayform.infra.component import first_line, known_or_empty
 from rayform.infra.context import Context, Deployment, Ids
 from rayform.infra.last_applied import name_causes
 from rayform.infra.secrets import ClusterSecrets
-from rayform.infra.storage import Storage
+from rayform.infra.storage import Records, Storage
 from rayform.launch.request import LAUNCH_VARIABLE, SECRETS_VARIABLE, ProviderSettings, Secrets
-from rayform.launch.storage import StorageRequest, Store
+from rayform.launch.storage import BucketStore, StorageRequest
 from rayform.render.proof import proof
-from rayform.render.yaml_text import config_to_yaml
+from rayform.render.yaml_text import config_as_output
 
 
 class Lifecycle:
@@ -65,12 +65,24 @@ class Lifecycle:
             gets_last_output=True,
         )
 
-    def storage(
-        self, store: type[Store], request: pulumi.Input[StorageRequest], after: Sequence[pulumi.Resource] = ()
-    ) -> Storage:
-        """The bucket for `storage: true`. List it in `needs`, so that the nodes are gone before it is judged empty."""
-        options = self._context.options(depends_on=[self.gate, *after])
-        return Storage(f"{self._context.name}-storage", store, request, self._credentials, options)
+    def buckets(
+        self,
+        store: type[BucketStore],
+        request: pulumi.Input[StorageRequest],
+        with_records: bool,
+        after: Sequence[pulumi.Resource] = (),
+    ) -> list[Storage]:
+        """The buckets for `storage: true` and for the records. List them in `needs`, so that the nodes go first."""
+        name, options = self._context.name, self._context.options(depends_on=[self.gate, *after])
+        made = []
+        if self._context.spec.storage is True:
+            made.append(Storage(f"{name}-storage", store, request, self._credentials, options))
+        if with_records:
+            beside = pulumi.Output.from_input(request).apply(
+                lambda known: known.model_copy(update={"name": records_bucket(known.name)})
+            )
+            made.append(Records(f"{name}-records", store, beside, self._credentials, options))
+        return made
 
     def deploy(
         self,
@@ -107,13 +119,20 @@ class Lifecycle:
                 pulumi.log.warn(problem, context.parent)
             environment = self._environment_of_launch | {"RAYFORM_REVISION": teardown.stdout}
             up = self._steps.command(
-                "up", context.options([teardown]), environment=environment, create="up", stdin=request
+                "up",
+                context.options([teardown]),
+                environment=environment,
+                create="up",
+                stdin=request,
+                gets_last_output=context.spec.job is not None,
             )
             name_causes(context, self._drift, (context.cluster, self._fingerprint.home), up, self._steps.store)
-            head_address = up.stdout
+            head_address = up.stdout.apply(first_line)
         if context.spec.storage:
             ids = {**ids, "storage_url": target.apply(lambda known: known.storage_url)}
-        return Deployment(config.apply(config_to_yaml), head_address, secrets.auth_token, secrets.ssh_private_key, ids)
+        return Deployment(
+            config.apply(config_as_output), head_address, secrets.auth_token, secrets.ssh_private_key, ids
+        )
 
 
 def provider_settings(resource: pulumi.Resource, package: str, names: Iterable[str]) -> pulumi.Input[ProviderSettings]:

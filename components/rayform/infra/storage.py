@@ -1,9 +1,9 @@
-"""The Pulumi resource for `storage: true`.
+"""The Pulumi resources for `storage: true`, and for the bucket in which a head leaves its records.
 
 A cloud's own bucket resource can neither keep a bucket only if it holds data nor find it again. Unlike a command's,
 a dynamic resource's message is still on the screen when `pulumi destroy` has ended.
 
-Pulumi's state names the provider class, so it keeps its module and its name.
+Pulumi's state names the provider classes, so they keep their module and their names.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from pulumi import dynamic
 
 from rayform.launch.process import say
 from rayform.launch.request import ProviderSettings
-from rayform.launch.storage import StorageRequest, Store
+from rayform.launch.storage import BucketStore, StorageRequest, Store
 
 Properties = dict[str, Any]
 
@@ -49,8 +49,17 @@ class StorageProvider(dynamic.ResourceProvider):
             say(f"rayform: kept {_props['url']}, because it holds data. `pulumi up` with this spec uses it again.")
 
 
+class RecordsProvider(StorageProvider):
+    def delete(self, _id: str, _props: Properties) -> None:
+        store = self._open(_props)
+        if isinstance(store, BucketStore) and store.exists():
+            store.empty()
+        super().delete(_id, _props)
+
+
 class Storage(dynamic.Resource, module="rayform", name="Storage"):
     url: pulumi.Output[str]
+    _PROVIDER = StorageProvider
 
     def __init__(
         self,
@@ -69,4 +78,10 @@ class Storage(dynamic.Resource, module="rayform", name="Storage"):
             "url": None,
         }
         hidden = pulumi.ResourceOptions(additional_secret_outputs=["credentials"])
-        super().__init__(StorageProvider(store), name, inputs, pulumi.ResourceOptions.merge(opts, hidden))
+        super().__init__(self._PROVIDER(store), name, inputs, pulumi.ResourceOptions.merge(opts, hidden))
+
+
+class Records(Storage, module="rayform", name="Records"):
+    """Unlike the storage, it goes at destroy with all that it holds."""
+
+    _PROVIDER = RecordsProvider

@@ -9,6 +9,7 @@ from rayform.launch.drift import check_drift
 from rayform.launch.gate import check_before_update
 from rayform.launch.process import run_step
 from rayform.launch.request import (
+    LAST_OUTPUT_VARIABLE,
     LAUNCH_VARIABLE,
     PREVIEW_VARIABLE,
     SECRETS_VARIABLE,
@@ -22,12 +23,11 @@ from rayform.targets import open_fleet
 
 
 def run(step: str, text: str, secrets: Secrets) -> str | None:
+    memory = os.environ.pop(LAST_OUTPUT_VARIABLE, "")
     if step == "down":
         tear_down(text, secrets, open_fleet)
         return None
     if step == "gate":
-        # Pulumi hands the last output back, which is how this step knows where the old cluster is.
-        memory = os.environ.pop("PULUMI_COMMAND_STDOUT", "")
         return check_before_update(Request.model_validate_json(text), secrets, memory, open_fleet)
     if step == "drift":
         is_preview = bool(os.environ.get(PREVIEW_VARIABLE))
@@ -38,7 +38,7 @@ def run(step: str, text: str, secrets: Secrets) -> str | None:
     if step == "claim":
         return reserve_name(request, secrets, open_fleet(request, secrets))
     if step == "up":
-        return up(request, secrets, open_fleet(request, secrets), os.environ[LAUNCH_VARIABLE])
+        return up(request, secrets, open_fleet(request, secrets), os.environ[LAUNCH_VARIABLE], memory)
     raise ValueError(f"there is no step {step!r}")
 
 

@@ -13,6 +13,7 @@ from rayform.launch.fleet import Fleet, Node, OpenFleet
 from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError
 from rayform.launch.head_tags import LAUNCH_TAG, change_from, has_new_time_limit, has_other_software, ray_to_keep
 from rayform.launch.request import Request, Secrets
+from rayform.launch.specs_job import HOW_TO_RERUN, wants_rerun
 from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
 from rayform.spec import HEAD
@@ -32,7 +33,19 @@ class DriftReport(BaseModel):
     """The running cluster's Ray, if it stays."""
 
 
+def with_any_rerun(report: DriftReport) -> DriftReport:
+    if not wants_rerun():
+        return report
+    news = "\n".join(filter(None, [report.news, "the job is run again, unless it is still running"]))
+    return DriftReport(**report.model_dump(exclude={"launch_id"}) | {"news": news})
+
+
 def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_preview: bool) -> DriftReport:
+    report = _look(request, secrets, open_fleet, is_preview)
+    return with_any_rerun(report) if request.outline.job else report
+
+
+def _look(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_preview: bool) -> DriftReport:
     engine.leave_note(request.component, engine.UpdateNote(when_busy=request.when_busy, timeout=request.timeout))
     if not request.launch:
         return DriftReport(launch_id="")
@@ -43,8 +56,7 @@ def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_pr
         return DriftReport(news=f"could not see whether the cluster is running: {error}")
     head = next((node for node in nodes if node.is_head and node.running), None)
     if not head:
-        left = f", after removing the {len(nodes)} node(s) left from the last one. {DISKS_GO}" if nodes else ""
-        return DriftReport(news=f"{request.cluster} has no running head; a cluster is started{left}")
+        return _without_a_head(request, nodes)
     if not head.was_set_up:
         return DriftReport(news=f"the head's set-up did not finish, so all nodes are replaced. {DISKS_GO}")
     if LAUNCH_TAG not in head.tags or not (running := Fingerprint.from_tags(head.tags)):
@@ -52,6 +64,16 @@ def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_pr
     Workspace(request.cluster).write_secrets(secrets)
     report = _compare(request, fleet, head, running, is_preview)
     return report if report.replaces_the_head else report.model_copy(update={"ray": ray_to_keep(head, request.outline)})
+
+
+def _without_a_head(request: Request, nodes: list[Node]) -> DriftReport:
+    job = request.outline.job
+    if job and job.ends_the_cluster and not wants_rerun() and not any(node.running for node in nodes):
+        # With the launch id under which the job was started, Pulumi sees no change.
+        news = f"{request.cluster} has no running head. One is started unless the job has been run. {HOW_TO_RERUN}"
+        return DriftReport(launch_id=job.key, news=news)
+    left = f", after removing the {len(nodes)} node(s) left from the last one. {DISKS_GO}" if nodes else ""
+    return DriftReport(news=f"{request.cluster} has no running head; a cluster is started{left}")
 
 
 def _compare(request: Request, fleet: Fleet, head: Node, running: Fingerprint, is_preview: bool) -> DriftReport:
@@ -73,8 +95,13 @@ def _compare(request: Request, fleet: Fleet, head: Node, running: Fingerprint, i
 def _check_health(request: Request, fleet: Fleet, head: Node, is_preview: bool) -> DriftReport:
     unchanged = head.tags[LAUNCH_TAG]
     try:
-        problems = HeadClient(fleet, head, patient=False).status().problems
+        status = HeadClient(fleet, head, patient=False).status()
+        if status.ending:
+            return _without_a_head(request, [])
+        problems = status.problems
     except HeadError as error:
+        if not fleet.head():
+            return _without_a_head(request, [])
         # A machine that only previews need not be allowed to reach the head.
         if is_preview and isinstance(error, HeadUnreachableError):
             return DriftReport(launch_id=unchanged, news=f"could not see whether Ray is running: {error}")

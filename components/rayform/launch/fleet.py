@@ -1,16 +1,23 @@
 """A cluster's nodes as the target sees them, whether or not Ray runs on them."""
 
 import math
+import os
 import re
 import subprocess
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from rayform.core.plan import RayConfig
+from rayform.launch.process import say_phases
 from rayform.launch.request import ClusterRef, Secrets
+from rayform.node.buckets import Bucket, Folder
 from rayform.node.paths import USUAL_PORTS
+
+_LAST_WORDS_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Node:
     public_address: str | None = None
     launched: float = 0
     """When the cloud started it, in seconds since 1970."""
+    machine: str = ""
+    is_spot: bool = False
 
     @property
     def is_head(self) -> bool:
@@ -88,6 +97,10 @@ class Fleet(ABC):
     def ray_environment(self) -> dict[str, str]:
         """The environment in which Ray's CLI acts on these nodes."""
 
+    def bucket(self, url: str) -> AbstractContextManager[Bucket]:
+        """Opens the cluster's storage or its records as the deployer. Inside it, errors become LaunchErrors."""
+        return nullcontext(Folder(url))
+
     def run(self, node: Node, script: str, timeout: float, given: str = "") -> subprocess.CompletedProcess[str]:
         return run_quietly(*self.command(node, script), timeout, given)
 
@@ -124,16 +137,32 @@ class Fleet(ABC):
 def run_quietly(
     words: list[str], environment: dict[str, str], timeout: float, given: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        words,
-        env=environment,
-        input=given,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=timeout,
-        start_new_session=True,
-    )
+    """Shows only the phases that the command reports on standard error, each as it comes."""
+    reading, writing = os.pipe()
+    errors: list[str] = []
+
+    def read() -> None:
+        with os.fdopen(reading, errors="replace") as lines:
+            errors.extend(say_phases(lines))
+
+    # A daemon, as ssh's proxy command can outlive a time-out and keep the pipe open.
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    with os.fdopen(writing) as pipe:
+        result = subprocess.run(
+            words,
+            env=environment,
+            input=given,
+            stdout=subprocess.PIPE,
+            stderr=pipe,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            start_new_session=True,
+        )
+    reader.join(_LAST_WORDS_SECONDS)
+    result.stderr = "".join(errors)
+    return result
 
 
 OpenFleet: TypeAlias = Callable[[ClusterRef, Secrets], Fleet]

@@ -10,7 +10,15 @@ from pydantic import TypeAdapter
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.process import set_up_failure
-from rayform.node.messages import PROTOCOL, ClusterMetadata, ClusterStatus, Versioned, WorkerUpdate
+from rayform.node.messages import (
+    PROTOCOL,
+    ClusterMetadata,
+    ClusterStatus,
+    RunAnswer,
+    RunRequest,
+    Versioned,
+    WorkerUpdate,
+)
 from rayform.node.paths import ENVIRONMENT, SENT_FOLDER, UPDATE_VARIABLE
 from rayform.node.software.recipe import Applied
 
@@ -76,6 +84,10 @@ class HeadClient:
         output = self.run(f"python -B {SENT_FOLDER}/update_workers.py", timeout, update.model_dump_json())
         if failure := set_up_failure(output):
             raise LaunchError(failure)
+
+    def start_job(self, request: RunRequest) -> RunAnswer:
+        output = self.run(f"python -B {SENT_FOLDER}/start_job.py", given=request.model_dump_json())
+        return RunAnswer.model_validate_json(output.splitlines()[-1])
 
     def switch_software(self, restarts: bool) -> None:
         """Makes the environment that the head has prepared the one for new jobs."""

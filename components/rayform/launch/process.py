@@ -5,15 +5,25 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from rayform.core.errors import LaunchError
+from rayform.node.paths import PHASE
 from rayform.node.quick_exit import skip_the_last_collection
 
 
 def say(message: str) -> None:
     """Prints progress to standard error. Standard output is the command's result, which Pulumi saves."""
     print(message, file=sys.stderr, flush=True)
+
+
+def say_phases(lines: Iterable[str]) -> Iterator[str]:
+    """Shows the lines that report a phase, and yields the others."""
+    for line in lines:
+        if PHASE in line:
+            say(line.partition(PHASE)[2].strip())
+        else:
+            yield line
 
 
 def set_up_failure(output: str) -> str | None:

@@ -47,9 +47,9 @@ def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = 
                 *(f"  {line}" for line in scaling_problems(status, fleet)),
             ]
             raise LaunchError("\n".join(lines))
-        if (progress := "; ".join([_counts(status), *scaling_problems(status, fleet)])) != said:
-            say(f"Waiting for workers: {progress}")
-            said = progress
+        if (problems := "; ".join([*status.head_problems, *scaling_problems(status, fleet)])) not in ("", said):
+            say(f"{status.joined_so_far}; {problems}")
+            said = problems
 
 
 def reason_to_give_up(status: ClusterStatus, fleet: Fleet) -> str | None:

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 from rayform.core.plan import Proof, RayConfig
 from rayform.node.messages import ClusterMetadata, Outline
 
+LAST_OUTPUT_VARIABLE = "PULUMI_COMMAND_STDOUT"
+"""Pulumi hands a step its last output back. So `gate` knows of the old cluster, and `up` of the job that it started."""
 LAUNCH_VARIABLE = "RAYFORM_LAUNCH"
 PREVIEW_VARIABLE = "RAYFORM_PREVIEW"
 SECRETS_VARIABLE = "RAYFORM_SECRETS"

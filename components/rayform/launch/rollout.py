@@ -9,6 +9,7 @@ from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
 from rayform.launch.fleet import Fleet
 from rayform.launch.head_client import HeadClient
+from rayform.launch.process import say
 from rayform.launch.request import LaunchRequest
 from rayform.node.messages import ClusterStatus, UpdatedWorker, UpdateStep, WorkerUpdate
 from rayform.render.node_commands import beside_a_container, script
@@ -32,6 +33,8 @@ class Rollout:
         The head goes last. Until it has switched, the autoscaler would take a worker back to the old software.
         """
         self._choose_workers(status)
+        if self._workers:
+            say(f"Bringing {len(self._workers)} worker(s) up to date")
         if last_check:
             self._on_workers("prepare")
             last_check()

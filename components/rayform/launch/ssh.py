@@ -22,10 +22,13 @@ class SshFleet(Fleet):
     def __init__(self, auth: RayConfig) -> None:
         self._auth = auth
 
-    def ssh(self, node: Node, *options: str) -> list[str]:
+    def ssh_settings(self, node: Node) -> dict[str, str]:
+        """As in ssh's config file."""
+        by_id = self._auth.get("ssh_proxy_use_node_id")
         settings = {
-            "BatchMode": "yes",
-            "ConnectTimeout": "20",
+            "HostName": node.id if by_id else str(node.public_address or node.private_address),
+            "User": self._auth["ssh_user"],
+            "IdentityFile": '"{}"'.format(str(Path(self._auth["ssh_private_key"]).expanduser()).replace("%", "%%")),
             "IdentitiesOnly": "yes",
             "LogLevel": "ERROR",
             "ServerAliveInterval": "10",
@@ -35,10 +38,15 @@ class SshFleet(Fleet):
         }
         if proxy := self._auth.get("ssh_proxy_command"):
             settings["ProxyCommand"] = proxy
-        host = node.id if self._auth.get("ssh_proxy_use_node_id") else node.public_address or node.private_address
-        key = Path(self._auth["ssh_private_key"]).expanduser()
-        flags = [f"-o{name}={value}" for name, value in settings.items()]
-        return ["ssh", "-i", str(key), *flags, *options, f"{self._auth['ssh_user']}@{host}"]
+        return settings
+
+    def identity_variables(self) -> dict[str, str]:
+        """Those that make the cloud's CLI act as the stack's provider does, as far as that takes no secret."""
+        return {}
+
+    def ssh(self, node: Node, *options: str) -> list[str]:
+        settings = self.ssh_settings(node) | {"BatchMode": "yes", "ConnectTimeout": "20"}
+        return ["ssh", *(f"-o{name}={value}" for name, value in settings.items()), *options, settings["HostName"]]
 
     def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
         enter = _ENTER.format(flags="-it" if terminal else "-i")

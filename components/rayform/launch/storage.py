@@ -33,3 +33,9 @@ class Store(ABC):
     @abstractmethod
     def remove_if_empty(self) -> bool:
         """Returns whether it is gone. It never deletes data."""
+
+
+class BucketStore(Store):
+    @abstractmethod
+    def empty(self) -> None:
+        """Deletes all that it holds. This is for rayform's own records, and never for `storage`."""

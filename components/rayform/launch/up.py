@@ -13,6 +13,7 @@ from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
 from rayform.core.tools import missing
 from rayform.core.versions import launcher_ray_version
+from rayform.launch import specs_job
 from rayform.launch.busy_check import change_to, may_kill_work, protect_work
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableError, NeverStartedError
@@ -27,15 +28,26 @@ from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
 from rayform.spec import HEAD
 
+_LONGEST_ENDING = 30 * 60
 
-def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -> str:
-    """Builds or updates the cluster, and returns the head's address once it is usable."""
+
+def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str, last_output: str = "") -> str:
+    """Builds or updates the cluster, and starts its job once it is usable.
+
+    The first line of what it returns is the head's address. With a job, the second is that job's key.
+    """
+    job = request.outline.job
+    has_been_run = job and specs_job.has_been_started(job.key, last_output)
     _check_this_machine(request, fleet)
     workspace = Workspace(request.cluster)
     workspace.write(request, secrets)
     try:
         head = fleet.head()
         change, is_dead = _plan(request, fleet, head)
+        if job and job.ends_the_cluster and has_been_run and not fleet.head():
+            sweep(fleet)
+            say(specs_job.HAS_BEEN_RUN)
+            return last_output
         launch = _Launch(request, fleet, workspace, launch_id, deadline=time.monotonic() + request.timeout)
         removed: set[str] = set()
         if head and not change.replaces_all_nodes:
@@ -43,10 +55,27 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str) -
         else:
             launch.build()
         status = wait_until_usable(fleet, launch.deadline, removed)
+        say(f"Ready: the head and {len(status.nodes) - 1} worker(s)")
+        # A cluster that is there for the job must have it, or it would never end.
+        if job and (job.ends_the_cluster or not has_been_run):
+            specs_job.start(job, HeadClient(fleet, _running_head(fleet)))
     except LaunchError as error:
         raise LaunchError(f"{error}\n{_what_still_runs(fleet)}\nLog: {workspace.log}") from None
-    say(f"Ready: the head and {len(status.nodes) - 1} worker(s)")
-    return status.address
+    return f"{status.address}\n{job.key}" if job else status.address
+
+
+def _running_head(fleet: Fleet) -> Node:
+    if head := fleet.head():
+        return head
+    raise LaunchError("the head was terminated before its job had started")
+
+
+def _let_it_end(fleet: Fleet, because: str) -> None:
+    """The head is saving its jobs' output."""
+    say(f"Waiting for the cluster to end, as {because}")
+    deadline = time.monotonic() + _LONGEST_ENDING
+    while fleet.head() and time.monotonic() < deadline:
+        time.sleep(fleet.poll_seconds)
 
 
 def _check_this_machine(request: LaunchRequest, fleet: Fleet) -> None:
@@ -73,10 +102,15 @@ def _plan(request: LaunchRequest, fleet: Fleet, head: Node | None) -> tuple[Chan
     except NeverStartedError:
         is_dead = True
     except HeadError as error:
+        if not fleet.head():
+            return Change(Effect.REBUILD), False
         if isinstance(error, HeadUnreachableError) or client.metadata():
             fix = f"No node was touched. Try again; if the head is broken, terminate {head.id} and run `pulumi up`."
             raise LaunchError(f"{error}\n{fix}") from None
         is_dead = False  # Its config is damaged, and the update sends a new one.
+    if status and status.ending:
+        _let_it_end(fleet, status.ending)
+        return Change(Effect.REBUILD), False
     change = change_to(request, fleet, head, trusts_tags=False)
     if status and status.disk_is_full and not change.replaces_all_nodes:
         raise LaunchError(f"{status.head_problems[0]}\nNo node was touched.")
@@ -105,7 +139,7 @@ class _Launch:
             # The head stays, to be looked at. The workers that we launched beside it would only bill.
             sweep(fleet, lambda node: not node.is_head and not node.is_from_autoscaler)
             raise
-        say("The head is up")
+        say("Ray is running on the head")
         self._mark([node for node in fleet.nodes() if node.is_head and node.running])
 
     def update(self, head: Node, change: Change, is_dead: bool) -> set[str]:

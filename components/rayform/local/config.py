@@ -45,6 +45,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         auth={},
         node_types=[NodeType(name, name, None, {}) for name in spec.groups],
         storage_url=storage_path(spec, cluster),
+        records_url=f"{workspace_path(cluster)}/records" if spec.keeps_records else None,
         head_setup=[f'{DAEMON}=1 "$RAYFORM_PYTHON" -Pm rayform.local.agent start'],
         head_options=(
             "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"

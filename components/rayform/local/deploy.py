@@ -2,6 +2,7 @@
 
 import pulumi
 
+from rayform.infra.component import first_line
 from rayform.infra.context import Context, Deployment
 from rayform.infra.last_applied import name_causes
 from rayform.infra.storage import Storage
@@ -22,7 +23,7 @@ from rayform.local.resources import (
 )
 from rayform.local.storage import FolderStore
 from rayform.render.proof import proof
-from rayform.render.yaml_text import config_to_yaml
+from rayform.render.yaml_text import config_as_output
 
 
 def deploy(context: Context) -> Deployment:
@@ -65,5 +66,7 @@ def deploy(context: Context) -> Deployment:
         inputs |= {"launch_id": report.launch_id, "head_address": None}
         up = Up(UpProvider(), f"{context.name}-up", inputs, after(teardown))
         name_causes(context, report, (context.cluster, fingerprint.home), up, store)
-        head_address = up.head_address
-    return Deployment(rendered.apply(config_to_yaml), head_address, pulumi.Output.secret(teardown.auth_token), ids=ids)
+        head_address = up.head_address.apply(first_line)
+    return Deployment(
+        rendered.apply(config_as_output), head_address, pulumi.Output.secret(teardown.auth_token), ids=ids
+    )

@@ -17,19 +17,24 @@ AGENT = "rayform.local.agent"
 def find(is_ours: Callable[[str], bool]) -> list[psutil.Process]:
     """Finds the processes of the chosen nodes.
 
-    Ray's agents overwrite their environment, so all that shares a session with a marked process counts.
+    Ray's agents overwrite their environment, so all that shares a session with a marked process counts. The exception
+    is a session that somebody else leads, such as the terminal in which a user has typed `rayform ssh`.
     """
-    members: list[tuple[int, psutil.Process]] = []
+    sessions: dict[psutil.Process, int] = {}
     marked: set[int] = set()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             if process.status() != psutil.STATUS_ZOMBIE:
-                session = os.getsid(process.pid)
-                members.append((session, process))
+                sessions[process] = os.getsid(process.pid)
                 if (folder := process.environ().get(MARKER)) and is_ours(folder):
-                    marked.add(session)
-    marked.discard(os.getsid(0))
-    return [process for session, process in members if session in marked]
+                    marked.add(process.pid)
+    led_by_others = {process.pid for process in sessions} - marked
+    ours = {session for process, session in sessions.items() if process.pid in marked} - led_by_others
+    return [
+        process
+        for process, session in sessions.items()
+        if session != os.getsid(0) and (session in ours or process.pid in marked)
+    ]
 
 
 def is_of_the_agent(process: psutil.Process) -> bool:

@@ -66,12 +66,17 @@ class TeardownProvider(_Provider):
 
 class UpProvider(_Provider):
     def create(self, props: Properties) -> dynamic.CreateResult:
-        request, secrets = _inputs(props)
-        address = up(request, secrets, LocalFleet(request.cluster), props["launch_id"])
-        return dynamic.CreateResult("up", props | {"head_address": address})
+        return dynamic.CreateResult("up", self._up(props, last_output=""))
 
     def update(self, _id: str, _olds: Properties, _news: Properties) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self.create(_news).outs)
+        return dynamic.UpdateResult(self._up(_news, _olds["head_address"]))
+
+    @staticmethod
+    def _up(props: Properties, last_output: str) -> Properties:
+        request, secrets = _inputs(props)
+        return props | {
+            "head_address": up(request, secrets, LocalFleet(request.cluster), props["launch_id"], last_output)
+        }
 
 
 class Gate(dynamic.Resource, module="rayform", name="LocalGate"):

@@ -10,7 +10,7 @@ from rayform.local import config
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.client.head import HeadConnection
+    from rayform.client.cluster import Cluster
     from rayform.client.state import SavedCluster
     from rayform.infra.context import Context, Deployment
     from rayform.launch.fleet import Fleet
@@ -33,13 +33,13 @@ class LocalTarget:
     def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
         return {}
 
-    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+    def doctor(self, spec: ClusterSpec, cluster: str, provider: ProviderSettings) -> Iterable[Finding]:
         return ()
 
-    def connect(self, saved: SavedCluster) -> HeadConnection:
-        from rayform.client.vm_head import VmHead
+    def connect(self, saved: SavedCluster) -> Cluster:
+        from rayform.client.vm_cluster import VmCluster
 
-        return VmHead(saved, self.fleet)
+        return VmCluster(saved, self.fleet)
 
     def fleet(self, ref: ClusterRef, secrets: Secrets) -> Fleet:
         from rayform.local.fleet import open_fleet

@@ -14,6 +14,7 @@ ON_VMS = {
     "monitoring": "monitoring",
     "place_files": "software.files",
     "software": "software.main",
+    "start_job": "supervisor.specs_job",
     "status": "supervisor.status",
     "supervisor": "supervisor.main",
     "update_workers": "supervisor.update_workers",

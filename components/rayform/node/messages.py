@@ -7,7 +7,7 @@ ones are ignored. PROTOCOL goes up only for a change that an older reader would 
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from .agent.messages import Heartbeat
 from .paths import CONTAINER, NEXT_CONTAINER
@@ -69,6 +69,32 @@ class ShutdownTimes(BaseModel):
     after: int | None = None
 
 
+class SpecsJob(BaseModel):
+    run: str
+    retries: int
+    ends_the_cluster: bool
+    key: str
+    """A digest of the command, the files and the software. `pulumi up` runs the job once for each."""
+    start_within: int
+    """After this many seconds, a cluster that is there for a job which nobody has started ends."""
+
+
+class RunRequest(BaseModel):
+    """From the launcher to the head's `start_job.py`."""
+
+    command: str
+    retries: int
+    owner: str
+    key: str
+    again: bool
+
+
+class RunAnswer(BaseModel):
+    name: str
+    is_new: bool
+    waits_for: str = ""
+
+
 class SyncedFiles(BaseModel):
     """One entry of the spec's `files`."""
 
@@ -126,6 +152,7 @@ class Outline(Versioned):
     groups: dict[str, GroupLimits]
     fingerprint: Fingerprint
     shutdown: ShutdownTimes = ShutdownTimes()
+    job: SpecsJob | None = None
     rays: str = ""
     """A specifier for the versions of Ray that will do."""
 
@@ -142,10 +169,22 @@ class ClusterMetadata(Outline):
     software: SoftwareToSend | None = None
     """Format 1 has the software in the config's commands."""
     tags: dict[str, str]
+    records_url: str | None = None
+    """Where the head says why the cluster ended."""
+    jobs_url: str | None = None
+    """Where it saves the jobs that have ended."""
 
     @classmethod
     def in_config(cls, ray_config: Mapping[str, Any]) -> "ClusterMetadata":
         return cls.model_validate(ray_config["metadata"]["rayform"])
+
+
+class Usage(BaseModel):
+    cpu_percent: float
+    gpu_percent: float | None
+    memory_bytes: tuple[int, int]
+    disk_bytes: tuple[int, int]
+    """Each is what is used, and what there is."""
 
 
 class RayNode(BaseModel):
@@ -156,7 +195,9 @@ class RayNode(BaseModel):
     idle: bool = False
     resources: dict[str, float] = {}
     free: dict[str, float] = {}
-    labels: dict[str, str] = Field(default={}, exclude=True)
+    labels: dict[str, str] = {}
+    started: float | None = None
+    in_use: Usage | None = None
 
     def usage(self, resource: str) -> str:
         total = self.resources.get(resource, 0)
@@ -186,6 +227,28 @@ class Work(BaseModel):
     kind: str
     name: str
     node: str | None = None
+    is_rays_own: bool = False
+    """An actor that one of Ray's libraries runs for a job, such as a Train worker."""
+
+
+class LabelRule(BaseModel):
+    key: str
+    values: list[str]
+    excludes: bool = False
+
+
+class Bundle(BaseModel):
+    """What a task, an actor or one part of a placement group needs of one node."""
+
+    resources: dict[str, float]
+    labels: list[LabelRule] = []
+
+
+class Demand(BaseModel):
+    """Work that waits. A placement group has a strategy, and needs all of its bundles at once."""
+
+    bundles: list[Bundle]
+    strategy: str = ""
 
 
 class ClusterStatus(Outline):
@@ -200,6 +263,9 @@ class ClusterStatus(Outline):
     address: str = ""
     demand: int = 0
     """How many requests wait for resources."""
+    waiting: list[Demand] = []
+    ending: str = ""
+    """Why the cluster is ending, if it is."""
     nodes: list[RayNode] = []
     starting: list[StartingNode] = []
     troubles: dict[str, Trouble] = {}
@@ -242,6 +308,12 @@ class ClusterStatus(Outline):
         return sum(node.node_type in self.groups[group].node_types for node in self.nodes)
 
     @property
+    def joined_so_far(self) -> str:
+        wanted = {name: group.min for name, group in self.groups.items() if group.min}
+        joined = sum(min(count, self.alive(name)) for name, count in wanted.items())
+        return f"{joined} of {sum(wanted.values())} workers joined"
+
+    @property
     def short_groups(self) -> list[str]:
         return [name for name, group in self.groups.items() if self.alive(name) < group.min]
 
@@ -265,3 +337,4 @@ class JobStatus(Versioned):
     """How many nodes the job has."""
     nodes: list[RayNode]
     work: list[Work]
+    waiting: list[Demand] = []

@@ -72,6 +72,19 @@ class Project:
         for_nodes = project.for_nodes(sources[wanted.path]) if project and wanted else None
         return Contents(files, requirements, sources, for_nodes, chosen), findings + problems
 
+    def compare(self, files: list[SyncedFiles], software: SoftwareToSend | None) -> dict[str, bool]:
+        """Says of each path that was sent whether it is still the same. Those that are not here are left out."""
+        sent = [(FileSet(self.root, each.source, each.exclude, each.gitignore), each.digest) for each in files]
+        sent += [(self._source(path), digest) for path, digest in (software.sources if software else {}).items()]
+        found: dict[str, bool] = {}
+        for each, digest in sent:
+            if (self.root / each.source).exists():
+                try:
+                    found[each.source] = found.get(each.source, True) and each.digest() == digest
+                except ValueError:  # It could be read when it was sent.
+                    found[each.source] = False
+        return found
+
     def pack_files(self, entries: list[SyncedFiles], folder: Path) -> None:
         """Writes the spec's `files` into the folder that goes to the nodes."""
         (folder / "files").mkdir()

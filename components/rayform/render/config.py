@@ -13,6 +13,7 @@ from rayform.node.paths import SENT_FOLDER
 from rayform.render import containers
 from rayform.render.node_commands import Commands
 from rayform.render.recipe import software_to_send
+from rayform.render.specs_job import jobs_url, specs_job
 from rayform.render.yaml_text import config_to_yaml
 from rayform.spec import HEAD, ClusterSpec
 
@@ -58,7 +59,7 @@ def ray_config(
         "worker_setup_commands": [],
         "head_start_ray_commands": commands.start(is_head=True),
         "worker_start_ray_commands": commands.start(is_head=False),
-        "metadata": {"rayform": _metadata(spec, target, contents, fingerprint).model_dump()},
+        "metadata": {"rayform": _metadata(spec, cluster, target, contents, fingerprint).model_dump()},
     }
 
 
@@ -120,7 +121,9 @@ def shutdown_times(spec: ClusterSpec) -> ShutdownTimes:
     return ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after)
 
 
-def _metadata(spec: ClusterSpec, target: TargetConfig, contents: Contents, fingerprint: Fingerprint) -> ClusterMetadata:
+def _metadata(
+    spec: ClusterSpec, cluster: str, target: TargetConfig, contents: Contents, fingerprint: Fingerprint
+) -> ClusterMetadata:
     files = [
         SyncedFiles(target=place, **entry.model_dump(), archive=f"{digest(place)}.tar", digest=contents.files[place])
         for place, entry in sorted(spec.files.items())
@@ -132,8 +135,11 @@ def _metadata(spec: ClusterSpec, target: TargetConfig, contents: Contents, finge
         ray=contents.versions.ray,
         rays=f"=={contents.versions.ray}",
         shutdown=shutdown_times(spec),
+        job=specs_job(spec, contents, fingerprint),
         monitoring=bool(spec.monitoring),
         files=files,
         software=software_to_send(spec, target, contents),
         tags=dict(target.tags),
+        records_url=target.records_url,
+        jobs_url=jobs_url(spec, cluster, target.storage_url, target.records_url),
     )

@@ -39,3 +39,8 @@ def config_to_yaml(config: RayConfig) -> str:
         "# `rayform config` writes it, with the files that it names under ~/.rayform.\n"
     )
     return header + to_yaml(config)
+
+
+def config_as_output(config: RayConfig) -> str:
+    """Pulumi unfolds an output that it can read as YAML, over hundreds of lines. It reads only YAML 1.1."""
+    return f"%YAML 1.2\n---\n{config_to_yaml(config)}"

@@ -9,12 +9,14 @@ from importlib.resources import files
 from rayform.core.plan import Contents
 from rayform.node import entry_point
 from rayform.node.slurm.messages import JobSettings, JobSoftware
+from rayform.render.specs_job import jobs_url
 from rayform.slurm import engines
 from rayform.slurm.paths import for_shell
 from rayform.spec import ClusterSpec, Finding, SlurmSettings
 
 _SHARED_MODULES = (
-    *("__init__.py", "atomic.py", "messages.py", "monitoring.py", "paths.py", "quick_exit.py"),
+    *("__init__.py", "atomic.py", "buckets.py", "history.py", "jobs.py", "messages.py", "monitoring.py", "paths.py"),
+    *("quick_exit.py", "ray_adapter/usage.py"),
     *("agent/__init__.py", "agent/messages.py"),
     *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/startup.py", "ray_adapter/state.py"),
     *("software/__init__.py", "software/recipe.py", "software/records.py", "software/venvs.py"),
@@ -55,10 +57,17 @@ def storage_path(spec: ClusterSpec, cluster: str) -> str | None:
     return f"{settings(spec).folder.rstrip('/')}/{cluster}.storage" if spec.storage is True else spec.storage_url
 
 
+def history_paths(spec: ClusterSpec, cluster: str) -> tuple[str, str]:
+    """Where a batch job says why it ended, and where it saves Ray's jobs. Neither is expanded yet."""
+    records = f"{settings(spec).folder.rstrip('/')}/{cluster}.records"
+    return records, str(jobs_url(spec, cluster, storage_path(spec, cluster), records))
+
+
 def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | None = None) -> str:
     """Renders one file with all that the job needs, so that the cluster needs no rayform."""
     slurm, storage = settings(spec), storage_path(spec, cluster)
     named = [f"--job-name={job_name or cluster}"]
+    records, jobs = history_paths(spec, cluster)
     directives = [named, *allocation_options(slurm), ["--output=%x-%j.log"], ["--no-requeue"]]
     step_options, wrapper = engines.step_words(slurm, storage)
     step_options += [shlex.quote(word) for option in slurm.srun for word in shlex.split(option)]
@@ -73,6 +82,8 @@ def render(spec: ClusterSpec, cluster: str, contents: Contents, job_name: str | 
         "# A shell may be one of several in the same allocation.",
         f"FOLDER={for_shell(slurm.folder)}",
         'RUN="$FOLDER/${SLURM_JOB_NAME//\\//-}-$SLURM_JOB_ID${1:+-$ID}"',
+        f"RECORDS={for_shell(records)}",
+        f"JOBS={for_shell(jobs)}",
         f"JOIN_SECONDS={spec.launch_timeout}",
         f"MODULES=({shlex.join(slurm.modules)})",
         f"ENGINE={slurm.container.engine if slurm.container else 'none'}",
@@ -136,6 +147,7 @@ def _job_files(spec: ClusterSpec, contents: Contents, storage: str | None) -> di
         interface=slurm.interface,
         temp_folder=slurm.temp_folder,
         ssh=slurm.ssh,
+        job=spec.job.model_dump() if spec.job else None,
     )
     job_files = {"settings.json": json.dumps(asdict(for_nodes), indent=2)}
     if slurm.container and slurm.container.engine == "cscs":

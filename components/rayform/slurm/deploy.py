@@ -35,13 +35,21 @@ def deploy(context: Context) -> Deployment:
         storage = Storage(f"{context.name}-storage", SharedFolderStore, wanted, {}, context.options())
         needs, storage_url = [storage], storage.url
     values = non_default_values(spec)
+    records, jobs = config.history_paths(spec, context.cluster)
     waiting = Job(
         name="",
         ssh=slurm.ssh,
-        settings=_job_digest(context, without_implied_defaults(spec, values), has_environments=bool(slurm.venv)),
+        settings=_job_digest(
+            context, without_implied_defaults(spec, values), has_environments=bool(slurm.venv and not spec.job)
+        ),
         settings_as_written=_job_digest(context, values, has_environments=False),
         software=config.job_software(spec, context.contents).to_json(),
         folder=slurm.folder,
+        storage=config.storage_path(spec, context.cluster),
+        records=records,
+        jobs=jobs,
+        has_job=spec.job is not None,
+        ends_with_its_job=spec.ends_itself,
         queue_timeout=slurm.queue_timeout,
         timeout=spec.launch_timeout,
         when_busy=spec.when_busy,
@@ -68,7 +76,8 @@ def deploy(context: Context) -> Deployment:
         return Deployment(ids=ids)
 
     options = pulumi.ResourceOptions(depends_on=[teardown], additional_secret_outputs=["stdout"])
-    up = steps.command("up", options, create="up", stdin=job, environment={LAUNCH_VARIABLE: report.launch_id})
+    environment = {LAUNCH_VARIABLE: report.launch_id}
+    up = steps.command("up", options, create="up", stdin=job, environment=environment)
     name_causes(context, report, (name, slurm.ssh or ""), up, steps.store)
     started = up.stdout.apply(Started.model_validate_json)
     public = pulumi.Output.unsecret(started)
@@ -84,6 +93,7 @@ def deploy(context: Context) -> Deployment:
 def _job_digest(context: Context, values: Values, has_environments: bool) -> str:
     """Covers every key that a job which has been submitted cannot take a change of."""
     live = {OnChange.LIVE, OnChange.PER_KEY, *[OnChange.ENVIRONMENT] * has_environments}
-    values = select(context.spec, values, set(OnChange) - live)
+    job = {"job": values["job"]} if context.spec.job else {}
+    values = select(context.spec, values, set(OnChange) - live) | job
     section, at_start = values.pop("slurm", {}), read_at_rays_start(context.spec.software.env)
     return digest([values, section, [at_start] if has_environments else dict(context.contents.requirements)])

@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from typing import Literal, NamedTuple
@@ -13,10 +12,11 @@ from pydantic import BaseModel, TypeAdapter
 from rayform.core.errors import LaunchError
 from rayform.launch import engine
 from rayform.launch.busy_check import wait_or_refuse
-from rayform.launch.drift import DriftReport
+from rayform.launch.drift import DriftReport, with_any_rerun
 from rayform.launch.head_client import refuse_newer_protocol
 from rayform.launch.process import run_step
 from rayform.launch.request import LAUNCH_VARIABLE, Stored
+from rayform.launch.specs_job import HAS_BEEN_RUN, wants_rerun
 from rayform.node.slurm.messages import JobReady
 from rayform.slurm.paths import for_shell
 
@@ -41,6 +41,12 @@ class Job(Stored):
     software: str = ""
     """The packages and variables, for a job that is already running."""
     folder: str = ""
+    storage: str | None = None
+    records: str = ""
+    jobs: str = ""
+    """These three are folders on the cluster too."""
+    ends_with_its_job: bool = False
+    has_job: bool = False
     queue_timeout: int = 0
     timeout: int = 0
     when_busy: str = "refuse"
@@ -69,10 +75,21 @@ class Job(Stored):
         return [line.removeprefix("RAYFORM ") for line in result.stdout.splitlines() if line.startswith("RAYFORM ")]
 
     def find(self) -> LiveJob | None:
-        for line in self.call("find_job"):
-            job_id, _, comment = line.partition(" ")
-            return LiveJob(job_id, *comment.partition(":")[::2])
-        return None
+        return _job_in(self.call("find_job"))
+
+    def finished(self) -> LiveJob | None:
+        """When none is in the queue: the one that has run the spec's job, unless that is to be run again."""
+        last = (
+            _job_in(self.call("last_started", for_shell(self.folder))) if self.has_job and not wants_rerun() else None
+        )
+        return last if last and self.is_current(last) else None
+
+
+def _job_in(answers: list[str]) -> LiveJob | None:
+    for line in answers:
+        job_id, _, comment = line.partition(" ")
+        return LiveJob(job_id, *comment.partition(":")[::2])
+    return None
 
 
 class Started(BaseModel):
@@ -86,11 +103,18 @@ class Started(BaseModel):
 
 
 def check_drift(job: Job) -> DriftReport:
+    report = _look(job)
+    return with_any_rerun(report) if job.has_job else report
+
+
+def _look(job: Job) -> DriftReport:
     engine.leave_note(job.component, engine.UpdateNote(when_busy=job.when_busy, timeout=job.timeout))
     try:
         found = job.find()
     except LaunchError as error:
         return DriftReport(news=f"could not see whether the job is running: {error}")
+    if not found and (last := job.finished()):
+        return DriftReport(launch_id=last.launch_id, news=HAS_BEEN_RUN)
     if not found:
         return DriftReport(news=f"{job.name} is not in the queue; a job is submitted")
     changed = not job.is_current(found)
@@ -102,7 +126,13 @@ def check_drift(job: Job) -> DriftReport:
 
 def up(job: Job) -> Started:
     found = job.find()
-    if found and not job.is_current(found):
+    if found and job.ends_with_its_job:
+        job.call("let_it_end", found.id)
+        found = job.find()
+    found = found or job.finished()
+    # The job is the batch script's command, so only a new script can run it again.
+    wants_new_script = job.has_job and not job.ends_with_its_job and wants_rerun()
+    if found and (wants_new_script or not job.is_current(found)):
         job.protect_work(found)
         job.call("cancel")
         found = None
@@ -111,7 +141,7 @@ def up(job: Job) -> Started:
     job_id = found.id if found else job.call("submit", folder, comment, shlex.quote(job.script))[0]
     text, token = job.call("wait_for", job_id, folder, str(job.queue_timeout))
     ready = read_ready(text)
-    if found:
+    if found and not job.has_job:
         job.call("update_software", job_id, shlex.quote(job.software))
     return Started(
         job_id=job_id,
@@ -140,8 +170,7 @@ def run(step: str, text: str) -> str | None:
     if step == "down":
         down(job)
         return None
-    steps: dict[str, Callable[[Job], BaseModel]] = {"drift": check_drift, "up": up}
-    return steps[step](job).model_dump_json()
+    return (check_drift(job) if step == "drift" else up(job)).model_dump_json()
 
 
 if __name__ == "__main__":

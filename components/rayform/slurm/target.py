@@ -10,7 +10,7 @@ from rayform.slurm import config
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.client.head import HeadConnection
+    from rayform.client.cluster import Cluster
     from rayform.client.state import SavedCluster
     from rayform.infra.context import Context, Deployment
     from rayform.launch.request import ProviderSettings
@@ -32,15 +32,15 @@ class SlurmTarget:
     def provider_config(self, section: Mapping[str, object]) -> dict[str, object]:
         return {}
 
-    def doctor(self, spec: ClusterSpec, provider: ProviderSettings) -> Iterable[Finding]:
+    def doctor(self, spec: ClusterSpec, cluster: str, provider: ProviderSettings) -> Iterable[Finding]:
         from rayform.core.doctor import of_tools
         from rayform.core.tools import SSH_TOOLS
 
         on_login_node = {"sbatch": "run this on the login node, or set slurm.ssh"}
         return of_tools({"ssh": SSH_TOOLS["ssh"]} if config.settings(spec).ssh else on_login_node)
 
-    def connect(self, saved: SavedCluster) -> HeadConnection:
-        from rayform.slurm.head import SlurmHead
+    def connect(self, saved: SavedCluster) -> Cluster:
+        from rayform.slurm.cluster import SlurmCluster
         from rayform.slurm.launch import Job
 
-        return SlurmHead(Job.model_validate_json(saved.request))
+        return SlurmCluster(Job.model_validate_json(saved.request))

@@ -20,6 +20,7 @@ from rayform.spec.declarations import (
 )
 from rayform.spec.findings import Finding, Key
 from rayform.spec.gcp import GcpGroupKeys, GcpSettings
+from rayform.spec.job import Job
 from rayform.spec.local import LocalSettings
 from rayform.spec.slurm import SlurmSettings
 from rayform.spec.software import Additions, Files, NodePath, Software
@@ -146,6 +147,8 @@ class ClusterSpec(Model):
     """Workers beyond a group's `min` are removed when they have been idle for this long."""
     shutdown: Annotated[Shutdown, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use slurm.time")] = Shutdown()
     """End the whole cluster, head included. Off by default, as it discards local data."""
+    job: Annotated[Job | None, OnChange.LIVE, ALL] = None
+    """A command that `pulumi up` starts once the cluster is ready, or a mapping with the keys below."""
     monitoring: Annotated[bool | None, OnChange.HEAD, CLOUDS | SLURM] = None
     """Run Prometheus and Grafana on the head. By default, on Slurm only; never on `local`."""
     launch: Annotated[bool, OnChange.LIVE, ALL] = True
@@ -186,6 +189,15 @@ class ClusterSpec(Model):
         """The user's own place for results, if the spec names one."""
         return self.storage if isinstance(self.storage, str) else None
 
+    @property
+    def ends_itself(self) -> bool:
+        return bool(self.shutdown.idle or self.shutdown.after or (self.job and self.job.then == "shutdown"))
+
+    @property
+    def keeps_records(self) -> bool:
+        """Whether the cluster needs a place that outlasts its head, for why it ended and for its jobs' output."""
+        return self.ends_itself or self.job is not None
+
     def software_of(self, group: str) -> Additions:
         return self.software.plus(self.head if group == HEAD else self.workers[group])
 
@@ -209,6 +221,8 @@ class ClusterSpec(Model):
         if len(self.head.machine) > 1 or (self.head.spot and self.head.spot.fallback):
             key = "machine" if len(self.head.machine) > 1 else "spot"
             yield Finding((HEAD, key), "only workers have a fallback", "give the head one choice")
+        if self.job and has_groups and not self.launch:
+            yield Finding(("job",), "is started by `pulumi up`, which `launch: false` prevents", "remove one of them")
         for name, group in self.workers.items():
             if group.min > group.max:
                 yield Finding(

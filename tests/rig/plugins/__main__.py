@@ -1,4 +1,4 @@
-"""`python -m tests.rig.plugins NAME VERSION`: serves one plugin to the Pulumi engine."""
+"""`python -m tests.rig.plugins NAME VERSION ENGINE`: serves one plugin to the Pulumi engine."""
 
 import signal
 import sys
@@ -12,7 +12,7 @@ from tests.rig.plugins.command import CommandProvider
 
 name, version = sys.argv[1:3]
 server = grpc.server(ThreadPoolExecutor(32), options=[("grpc.max_receive_message_length", -1)])
-provider = CommandProvider(version) if name == "command" else Bridge(name, version)
+provider = CommandProvider(version, engine=sys.argv[-1]) if name == "command" else Bridge(name, version)
 provider_pb2_grpc.add_ResourceProviderServicer_to_server(provider, server)
 print(server.add_insecure_port("127.0.0.1:0"), flush=True)
 server.start()

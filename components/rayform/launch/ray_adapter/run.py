@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rayform.launch.fleet import Fleet
+from rayform.launch.process import say_phases
 from rayform.launch.ray_adapter.ssh_probe import SshProbe
 from rayform.launch.workspace import Workspace
 
@@ -57,9 +58,14 @@ def run_module(workspace: Workspace, fleet: Fleet, module: str, arguments: list[
             start_new_session=True,
         ) as process:
             deadline, status, probe = time.monotonic() + timeout, None, SshProbe(fleet)
+            others: list[str] = []
+            seen = 0
             while status is None and time.monotonic() < deadline:
                 try:
                     status = process.wait(min(1, timeout))
                 except subprocess.TimeoutExpired:
                     status = 1 if probe.is_hopeless(output()) else None
-    return Outcome(status, f"{output()}\n{probe.error}")
+                whole_lines = output().split("\n")[:-1]
+                others += say_phases(whole_lines[seen:])
+                seen = len(whole_lines)
+    return Outcome(status, "\n".join([*others, *output().split("\n")[seen:], probe.error]))

@@ -18,20 +18,45 @@ from ray.autoscaler.sdk import bootstrap_config, register_callback_handler
 from ray.scripts.scripts import main
 
 from rayform.launch.ray_adapter.up_plan import UpPlan
-from rayform.node.paths import UPDATE_VARIABLE
+from rayform.node.paths import PHASE, UPDATE_VARIABLE
 from rayform.node.quick_exit import skip_the_last_collection
 from rayform.node.ray_adapter import providers
 
 
-def on_head_acquired(config: dict[str, Any], early_workers: list[str]) -> None:
+def report(phase: str) -> None:
+    print(f"\n{PHASE}{phase}", flush=True)
+
+
+def report_phases(plan: UpPlan) -> None:
+    phases = {
+        CreateClusterEvent.ssh_control_acquired: "" if plan.keep_head else "The head answers; preparing its machine",
+        CreateClusterEvent.run_setup_cmd: "Installing packages on the head",
+        CreateClusterEvent.start_ray_runtime: "The head's packages are installed"
+        + "; starting Ray" * (not plan.update),
+    }
+
+    def on_event(event: dict[str, Any]) -> None:
+        if phase := phases.pop(event["event_name"], ""):
+            report(phase)
+
+    for event in phases:
+        register_callback_handler(event, on_event)
+
+
+def on_head_acquired(config: dict[str, Any], plan: UpPlan) -> None:
     provider = _get_node_provider(config["provider"], config["cluster_name"])
     # The wait spares the cloud's API when many nodes are set up at once. Here there is one.
     updater.READY_CHECK_INTERVAL = 1
-    launch_workers(provider, config, early_workers)
+    granted = launch_workers(provider, config, plan.early_workers)
+    if not plan.keep_head:
+        report(
+            "Machines granted: the head" + f" and {granted} worker(s)" * bool(granted) + "; waiting for it to answer"
+        )
 
 
-def launch_workers(provider: Any, config: dict[str, Any], node_types: list[str]) -> None:
-    """Launches the minimum workers of these types."""
+def launch_workers(provider: Any, config: dict[str, Any], node_types: list[str]) -> int:
+    """Launches the minimum workers of these types, and returns how many it got."""
+    granted = 0
     for name in node_types:
         node_type = config["available_node_types"][name]
         kind = {"ray-node-type": "worker", "ray-user-node-type": name}
@@ -43,9 +68,11 @@ def launch_workers(provider: Any, config: dict[str, Any], node_types: list[str])
         try:
             if (count := node_type["min_workers"] - len(provider.non_terminated_nodes(kind))) > 0:
                 provider.create_node(node_type["node_config"], tags, count)
+                granted += count
         except Exception as error:
             # The autoscaler tries again, with the group's other machines too, and its refusals are explained.
             print(f"Leaving {name} to the autoscaler: {type(error).__name__}")
+    return granted
 
 
 def keep_head(plan: UpPlan) -> None:
@@ -75,8 +102,9 @@ if __name__ == "__main__":
         keep_head(plan)
     register_callback_handler(CreateClusterEvent.up_started, lambda event: given.update(event["cluster_config"]))
     register_callback_handler(
-        CreateClusterEvent.head_node_acquired, lambda _: on_head_acquired(bootstrap_config(given), plan.early_workers)
+        CreateClusterEvent.head_node_acquired, lambda _: on_head_acquired(bootstrap_config(given), plan)
     )
+    report_phases(plan)
     providers.install()
     skip_the_last_collection()
     main()

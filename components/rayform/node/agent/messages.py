@@ -35,6 +35,8 @@ class Heartbeat(Message):
     ends_at: float = 0
     """When the cloud takes a spot worker back, or when a head ends its cluster. Zero if no end is in sight."""
     ends_because: str = ""
+    ends_by: float = 0
+    """When `shutdown.after` ends the cluster, however busy it is."""
     in_use: str = ""
     """What keeps the cluster from being idle."""
     unsure_because: str = ""
@@ -54,3 +56,4 @@ class Report(Message):
     in_use: str = ""
     last_used: float = 0
     unsure_because: str = ""
+    end_now_because: str = ""

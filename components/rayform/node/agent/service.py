@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import shutil
 import subprocess
 import sys
@@ -94,7 +95,10 @@ class HeadAgent(Agent):
         beat.unsure_because = report.unsure_because if self.clock.idle else ""
         if beat.in_use or beat.unsure_because:
             self.clock.last_used = now
-        beat.ends_at, beat.ends_because = self.clock.heads_end()
+        beat.ends_by = self.clock.latest_end()
+        beat.ends_at, beat.ends_because = (
+            (now, report.end_now_because) if report.end_now_because else self.clock.heads_end()
+        )
         if beat.ends_at and now >= beat.ends_at:
             self._end_cluster()
         elif beat.ends_at:
@@ -115,8 +119,9 @@ class HeadAgent(Agent):
     def _end_cluster(self) -> None:
         print(f"Ending the cluster: {self.heartbeat.ends_because}.", flush=True)
         self.supervisor.stop()
+        reason = shlex.quote(self.heartbeat.ends_because)
         for _ in range(3 if self.clock.started else 0):
-            if self.run_beside_ray(f"python -B {SENT_FOLDER}/end_cluster.py", timeout=600):
+            if self.run_beside_ray(f"python -B {SENT_FOLDER}/end_cluster.py {reason}", timeout=600):
                 break
         # Workers that could not be removed are now orphans, and end themselves.
         self.machine.end()

@@ -37,10 +37,13 @@ class ShutdownClock(Message):
         if self.idle:
             ends.append((self.last_used + self.idle, "shutdown.idle has passed"))
         if self.after:
-            # A limit that is already past when it is set still leaves time to read the warning, and to undo it.
-            soonest = self.limits_changed + min(self.after, ENDING_NOTICE)
-            ends.append((max(self.started + self.after, soonest), "shutdown.after has passed"))
+            ends.append((self.latest_end(), "shutdown.after has passed"))
         return min(ends, default=(0, ""))
+
+    def latest_end(self) -> float:
+        # A limit that is already past when it is set still leaves time to read the warning, and to undo it.
+        soonest = self.limits_changed + min(self.after, ENDING_NOTICE)
+        return max(self.started + self.after, soonest) if self.after else 0
 
     def is_orphan(self, now: float) -> bool:
         return now - self.last_used >= ORPHAN_TIME

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from google.auth.exceptions import TransportError
 from google.auth.transport.requests import AuthorizedSession, Request
+from requests import RequestException
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -51,6 +52,10 @@ class GcpError(Exception):
         return self.is_overload or bool(self.reasons & _IN_FLUX)
 
 
+def may_pass(error: Exception) -> bool:
+    return error.is_overload if isinstance(error, GcpError) else isinstance(error, (RequestException, TransportError))
+
+
 def retried(attempt: Callable[[], T], worth_retrying: Callable[[Exception], bool]) -> T:
     for pause in _PAUSES:
         try:
@@ -84,10 +89,8 @@ class Api:
             return str(self._credentials.token)
 
     def call(self, method: str, url: str, body: Json | None = None, **query: str | None) -> Json:
-        def worth_retrying(error: Exception) -> bool:
-            return error.is_overload if isinstance(error, GcpError) else isinstance(error, (OSError, TransportError))
-
-        return retried(lambda: self._send(method, url, body, query), worth_retrying)
+        answer = retried(lambda: self.request(method, url, json=body, params=query), may_pass)
+        return dict(answer.json()) if answer.content else {}
 
     def items(self, url: str, **query: str) -> Iterator[Json]:
         """Yields the items of every page."""
@@ -98,16 +101,17 @@ class Api:
                 return
             query["pageToken"] = page["nextPageToken"]
 
-    def _send(self, method: str, url: str, body: Json | None, query: Mapping[str, str | None]) -> Json:
+    def request(self, method: str, url: str, **options: Any) -> Any:
+        """Sends it once, with the options of `requests`, and returns the response."""
         self.token()  # Or every thread would renew it.
         try:
             session = self._idle_sessions.pop()
         except IndexError:
             session = AuthorizedSession(self._credentials)
-        answer = session.request(method, url, json=body, params=query, timeout=_TIMEOUTS)
+        answer = session.request(method, url, timeout=_TIMEOUTS, **options)
         self._idle_sessions.append(session)
         if answer.ok:
-            return dict(answer.json()) if answer.content else {}
+            return answer
         try:
             error = dict(answer.json()["error"])
         except (KeyError, TypeError, ValueError):  # A proxy's own page.

@@ -2,26 +2,33 @@
 
 import json
 import os
+import re
+import shlex
 import socket
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import requests
 from ray._raylet import GcsClient, GcsClientOptions, GlobalStateAccessor
 from ray.core.generated.autoscaler_pb2 import DrainNodeReason, GetClusterStatusReply, NodeStatus
+from ray.core.generated.common_pb2 import LabelSelectorOperator
 from ray.core.generated.gcs_pb2 import ActorTableData
 
 from ..agent.messages import Heartbeat
-from ..messages import RayNode, StartingNode, Work
+from ..jobs import JobSummary
+from ..messages import Bundle, Demand, LabelRule, RayNode, StartingNode, Work
 from ..paths import USUAL_PORTS
 from .processes import GCS_PORT
 from .startup import ENVIRONMENT
 
 DASHBOARD = f"http://127.0.0.1:{os.environ.get('RAYFORM_DASHBOARD_PORT', USUAL_PORTS['dashboard'])}"
 
-# Libraries leave these running after the job that used them. They hold no work.
-_HOUSEKEEPING = {"AutoscalingRequester", "AutoscalingCoordinator", "ServeController", "ProxyActor"}
+_RAYS_LIBRARIES = re.compile(r"ray\.(air|dashboard|data|serve|train|tune)\.")
+_MOST_DEMANDS = 200
 _JOB_KEY, _JOB_NAMESPACE, _OWN_NAMESPACE = b"_ray_internal_job_info_", b"job", b"rayform"
 _FORGOTTEN, _NEEDED = b"forgotten-nodes", b"needed-environments"
 
@@ -47,6 +54,7 @@ class RayState:
     refusals: frozenset[Refusal] = frozenset()
     """Ray goes on reporting each for some time."""
     demand: int = 0
+    waiting: list[Demand] = field(default_factory=list)
     autoscaler_round: int = 0
     """Zero until the autoscaler has reported, and higher after each of its rounds."""
     report_version: int = 0
@@ -83,9 +91,35 @@ class RayState:
                 for each in scaling.failed_instance_requests
             ),
             demand=len(reply.cluster_resource_state.pending_resource_requests),
+            waiting=_waiting(reply.cluster_resource_state),
             autoscaler_round=scaling.last_seen_cluster_resource_state_version,
             report_version=scaling.autoscaler_state_version,
         )
+
+
+def _waiting(resources: Any) -> list[Demand]:
+    def bundle(request: Any) -> Bundle:
+        rules = [
+            LabelRule(
+                key=each.label_key,
+                values=list(each.label_values),
+                excludes=each.operator == LabelSelectorOperator.LABEL_OPERATOR_NOT_IN,
+            )
+            for selector in request.label_selectors[:1]
+            for each in selector.label_constraints
+        ]
+        # With more than one selector, any may do.
+        return Bundle(resources=dict(request.resources_bundle), labels=rules * (len(request.label_selectors) == 1))
+
+    single = [Demand(bundles=[bundle(each.request)]) for each in resources.pending_resource_requests[:_MOST_DEMANDS]]
+    groups = [
+        Demand(
+            bundles=list(map(bundle, each.requests)), strategy="".join(re.findall(r":(\w+)\|", each.details)) or "PACK"
+        )
+        for each in resources.pending_gang_resource_requests[:_MOST_DEMANDS]
+        if len(each.bundle_selectors) <= 1
+    ]
+    return single + groups
 
 
 class Ray:
@@ -130,12 +164,39 @@ class Ray:
         found = {(json.loads(each or "{}").get("env_vars") or {}).get(ENVIRONMENT, "") for each in jobs + actors}
         return None if "" in found else found
 
-    def _living_actors(self) -> list[Any]:
+    @cached_property
+    def _tables(self) -> Any:
         options = GcsClientOptions.create(self._address, None, allow_cluster_id_nil=True, fetch_cluster_id_if_nil=False)
         accessor = GlobalStateAccessor(options)
         accessor.connect()
+        return accessor
+
+    def _living_actors(self) -> list[Any]:
         states = ("DEPENDENCIES_UNREADY", "PENDING_CREATION", "RESTARTING", "ALIVE")
-        return [ActorTableData.FromString(each) for state in states for each in accessor.get_actor_table(None, state)]
+        return [
+            ActorTableData.FromString(each) for state in states for each in self._tables.get_actor_table(None, state)
+        ]
+
+    def running_work(self) -> list[Work]:
+        """Lists the jobs and actors that a restart would kill. It works on the head only."""
+        from ray.util.state import list_jobs
+
+        # An entry point can hold a secret, so it is not reported.
+        jobs = [
+            Work(kind="job", name=job.submission_id or job.job_id)
+            for job in list_jobs(address=DASHBOARD, limit=10_000, raise_on_missing_output=False)
+            if job.status in ("PENDING", "RUNNING")
+        ]
+        return jobs + list(filter(None, map(work_of, self._living_actors())))
+
+    def jobs(self) -> list[JobSummary]:
+        """Those that were submitted, and not drivers that were started in a shell."""
+        return [JobSummary.of(name, record) for name, record in self.job_records(self.job_ids()).items()]
+
+    def submit(self, name: str, metadata: dict[str, str], command: str, from_home: bool) -> None:
+        entrypoint = "cd && " * from_home + shlex.join(["exec", "bash", "-eo", "pipefail", "-c", command])
+        # Not through Ray's SDK, which would prefer the address in RAY_ADDRESS.
+        ask_dashboard("POST", "/api/jobs/", {"entrypoint": entrypoint, "submission_id": name, "metadata": metadata})
 
     def last_job_end(self) -> float:
         return float(max((job.end_time for job in self._gcs.get_all_job_info(timeout=30).values()), default=0) / 1000)
@@ -174,6 +235,16 @@ class Ray:
         publish_error_to_driver("rayform", message, gcs_client=self._gcs)
 
 
+def work_of(actor: Any) -> Work | None:
+    """Gives None for the helpers that Ray's libraries leave running after the job that used them."""
+    module = actor.function_descriptor.python_function_descriptor.module_name
+    is_rays_own = bool(_RAYS_LIBRARIES.match(module)) and not actor.class_name.startswith("ServeReplica")
+    if actor.ray_namespace.startswith("_") or (is_rays_own and actor.is_detached):
+        return None
+    node = actor.node_id.hex() if actor.node_id.strip(b"\xff") else None
+    return Work(kind="actor", name=actor.name or actor.class_name, node=node, is_rays_own=is_rays_own)
+
+
 def drop_forgotten(resource_state: Any, gcs: Any) -> None:
     if forgotten := set(_list(gcs, _FORGOTTEN)):
         for node in [each for each in resource_state.node_states if each.node_id.hex() in forgotten]:
@@ -190,20 +261,11 @@ def dashboard_listens() -> bool:
         return probe.connect_ex(("127.0.0.1", urlsplit(DASHBOARD).port)) == 0
 
 
-def running_work() -> list[Work]:
-    """Lists the jobs and actors that a restart would kill. It works on the head only."""
-    from ray.util.state import list_actors, list_jobs
-
-    query = {"address": DASHBOARD, "limit": 10_000, "raise_on_missing_output": False}
-    # An entry point can hold a secret, so it is not reported.
-    jobs = [
-        Work(kind="job", name=job.submission_id or job.job_id)
-        for job in list_jobs(**query)
-        if job.status in ("PENDING", "RUNNING")
-    ]
-    actors = [
-        Work(kind="actor", name=actor.name or actor.class_name, node=actor.node_id)
-        for actor in list_actors(filters=[("state", "!=", "DEAD")], **query)
-        if not actor.ray_namespace.startswith("_") and _HOUSEKEEPING.isdisjoint([actor.name, actor.class_name])
-    ]
-    return jobs + actors
+def ask_dashboard(method: str, path: str, body: object = None) -> Any:
+    token = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", "~/.ray/auth_token")).expanduser().read_text().strip()
+    with requests.Session() as session:
+        session.trust_env = False  # No proxy.
+        headers = {"Authorization": f"Bearer {token}"}
+        answer = session.request(method, DASHBOARD + path, json=body, headers=headers, timeout=30)
+    answer.raise_for_status()
+    return answer.json()

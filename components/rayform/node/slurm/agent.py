@@ -163,7 +163,17 @@ class Agent:
         # Before that, a call to the GCS can hang while it waits for the head's own raylet.
         self.until(lambda _: head.dashboard_answers())
         head.announce(self.until(lambda _: head.all_nodes(self.count)), monitoring)
-        self.until(head.answer_questions, pause=1)
+        if not (RUN / "records").exists():  # This is `rayform slurm shell`.
+            self.until(head.answer_questions, pause=1)
+        from .history import BatchHistory
+
+        with contextlib.closing(BatchHistory(head.ray())) as history:
+
+            def step(present: set[str]) -> None:
+                head.answer_questions(present)
+                history.step()
+
+            self.until(step, pause=1)
 
     def run_worker(self, options: list[str]) -> None:
         self.wait_for_gcs()

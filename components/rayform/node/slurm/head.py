@@ -15,18 +15,19 @@ from ..messages import PROTOCOL, JobStatus, RayNode
 from ..monitoring import Monitoring
 from ..paths import USUAL_PORTS
 from ..ray_adapter import state
+from ..ray_adapter.usage import add_usage
 from . import run_folder
 from .messages import JobReady
 from .run_folder import NODE, RUN, SETTINGS, STORAGE
 
 
 @cache
-def _ray() -> state.Ray:
+def ray() -> state.Ray:
     return state.Ray(os.environ["RAY_ADDRESS"].split(":")[0])
 
 
 def joined_nodes(timeout: int = 30) -> dict[str, RayNode]:
-    return {node.labels.get("rayform/node", node.ip): node for node in _ray().state(timeout).nodes}
+    return {node.labels.get("rayform/node", node.ip): node for node in ray().state(timeout).nodes}
 
 
 def all_nodes(count: int) -> dict[str, RayNode] | None:
@@ -76,7 +77,7 @@ def answer_questions(present: set[str]) -> None:
     """Tells the launcher what is running, which it asks before an update ends the job."""
     if "is-there-work" in present:
         (RUN / "is-there-work").unlink()
-        run_folder.write("work", "".join(f"{work.kind} {work.name}\n" for work in state.running_work()))
+        run_folder.write("work", "".join(f"{work.kind} {work.name}\n" for work in ray().running_work()))
 
 
 def main() -> None:
@@ -86,4 +87,6 @@ def main() -> None:
         for name, node in sorted(joined_nodes().items())
     ]
     count = len(list(RUN.glob("node-*")))
-    print(JobStatus(protocol=PROTOCOL, count=count, nodes=nodes, work=state.running_work()).model_dump_json())
+    add_usage(nodes)
+    work, waiting = ray().running_work(), ray().state().waiting
+    print(JobStatus(protocol=PROTOCOL, count=count, nodes=nodes, work=work, waiting=waiting).model_dump_json())

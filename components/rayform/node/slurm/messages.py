@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class JobSettings:
     interface: str | None
     temp_folder: str
     ssh: str | None
+    job: dict[str, Any] | None = None
+    """The spec's, as it is written."""
 
 
 @dataclass(frozen=True)

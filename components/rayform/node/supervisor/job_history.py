@@ -8,16 +8,27 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from .. import atomic, paths
+from ..jobs import ENDED, JobSummary
+from ..ray_adapter.processes import head_processes
 from ..ray_adapter.state import JobRecord, Ray
 
 _FILE = "jobs.json"
-_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 
 
 class _Saved(BaseModel):
     logs: Path
     """The log folder of the Ray that ran them."""
     jobs: dict[str, JobRecord] = {}
+
+
+def latest() -> tuple[Path, list[JobSummary]]:
+    """The jobs and the folder with their output: from Ray if it answers, and otherwise as they were last saved."""
+    with contextlib.suppress(Exception):
+        if head_processes():
+            return paths.ray_logs(), Ray().jobs()
+    file = paths.state(_FILE)
+    saved = _Saved.model_validate_json(file.read_bytes()) if file.exists() else _Saved(logs=paths.ray_logs())
+    return saved.logs, [JobSummary.of(name, record) for name, record in saved.jobs.items()]
 
 
 class JobHistory:
@@ -29,7 +40,7 @@ class JobHistory:
 
     def save(self) -> None:
         ids = self._ray.job_ids()
-        ended = {id_: job for id_, job in self._saved.jobs.items() if id_ in ids and job["status"] in _ENDED}
+        ended = {id_: job for id_, job in self._saved.jobs.items() if id_ in ids and job["status"] in ENDED}
         now = _Saved(logs=self._saved.logs, jobs=ended | self._ray.job_records(ids - ended.keys()))
         if now != self._saved:
             with contextlib.suppress(OSError):  # The disk is full.
@@ -43,7 +54,7 @@ class JobHistory:
             "end_time": int(time.time() * 1000),
         }
         for id_, job in earlier.jobs.items():
-            self._ray.add_job_record(id_, job if job["status"] in _ENDED else job | died)
+            self._ray.add_job_record(id_, job if job["status"] in ENDED else job | died)
         # A reboot has emptied /tmp, but a crash has not.
         for log in earlier.logs.glob("job-driver-*.log"):
             with contextlib.suppress(OSError):

@@ -1,12 +1,10 @@
 """Removes old environments in the background. The head says which ones the cluster still needs."""
 
-import threading
-import time
-import traceback
 from collections.abc import Callable
 
 from ..ray_adapter.state import Ray
 from ..software import clean_up, places, records
+from . import background
 
 _EVERY_SECONDS = 15
 
@@ -32,13 +30,4 @@ def on_a_worker(ray: Ray) -> None:
 
 
 def _repeat(step: Callable[[], None]) -> None:
-    def run() -> None:
-        while True:
-            time.sleep(_EVERY_SECONDS)
-            try:
-                if len(records.numbers(places.records())) > 1:
-                    step()
-            except Exception:
-                traceback.print_exc()
-
-    threading.Thread(target=run, daemon=True).start()
+    background.repeat(lambda: step() if len(records.numbers(places.records())) > 1 else None, _EVERY_SECONDS)

@@ -33,17 +33,26 @@ submit() {
     mkdir -p "$1"
     cd "$1"
     job=$(sbatch --parsable --job-name="$NAME" --comment="$2" <<<"$3")
+    echo "${job%%;*} $2" >"$NAME.last"
     answer "${job%%;*}"
+}
+
+# last_started FOLDER: answers as find_job does for the job that was submitted last, if Ray has run in it.
+last_started() {
+    local job comment
+    [[ -f $1/$NAME.last ]] || return 0
+    read -r job comment <"$1/$NAME.last"
+    [[ ! -f $1/$NAME-$job/ready ]] || answer "$job $comment"
 }
 
 # wait_for JOB FOLDER QUEUE_SECONDS
 wait_for() {
-    local job=$1 run="$2/$NAME-$1" state said="" pause=1 ask_at=0 answered_at=0
+    local job=$1 run="$2/$NAME-$1" state said="" joined=0 count pause=1 ask_at=0 answered_at=0
     until [[ -f $run/ready ]]; do
         # A look at the file is cheap. squeue loads the controller that all users share, and may time out.
         if ((SECONDS >= ask_at)); then
             if state=$(live_jobs --format='%T (%r)'); then
-                [[ -n $state ]] || give_up "job $job ended before Ray was up:"$'\n'"$(tail -n 25 "$run.log" 2>&1)"
+                [[ -n $state || -f $run/ready ]] || give_up "job $job ended before Ray was up:"$'\n'"$(tail -n 25 "$run.log" 2>&1)"
                 [[ $state == "$said" ]] || echo "Job $job is ${state/ (None)/}" >&2
                 if [[ $state == PENDING* ]] && ((SECONDS >= $3)); then
                     give_up "queue_timeout passed, and job $job is still $state. It stays queued."
@@ -54,21 +63,33 @@ wait_for() {
             fi
             ask_at=$((SECONDS + pause)) pause=$((pause < 5 ? pause * 2 : 10))
         fi
+        if [[ -s $run/joined ]] && count=$(wc -l <"$run/joined") && ((count != joined)); then
+            joined=$count
+            echo "$joined of $(compgen -G "$run/node-*" | wc -l) nodes joined" >&2
+        fi
         sleep 0.5
     done
     cat "$run/summary" >&2
     answer "$(<"$run/ready")"
-    answer "$(<"$run/token")"
+    answer "$(cat "$run/token" 2>/dev/null)" # It is gone if the spec's job has ended already.
 }
 
-# Answers with the running job's folder, user, facts and token, if Ray is up in it.
+# Answers with the running job's folder, user, facts, token, time left and nodes, if Ray is up in it.
 describe() {
-    local job run
-    job=$(own_jobs --states=RUNNING --format=%i)
+    local listed job left run
+    listed=$(own_jobs --states=RUNNING --format='%i %L')
+    read -r job left <<<"$listed"
     [[ -n $job ]] || return 0
     run=$(run_folder "$job")
-    [[ -f $run/ready ]] || return 0
-    printf 'RAYFORM %s\n' "$run" "$(id -un)" "$(<"$run/ready")" "$(<"$run/token")"
+    [[ -f $run/ready && ! -e $run/stop ]] || return 0
+    printf 'RAYFORM %s\n' "$run" "$(id -un)" "$(<"$run/ready")" "$(<"$run/token")" "$left"
+    sed 's/^/RAYFORM /' "$run/joined"
+}
+
+# let_it_end JOB: if the spec's job has ended, waits until Slurm's has too.
+let_it_end() {
+    [[ -e $(run_folder "$1")/job-status ]] || return 0
+    while [[ -n $(live_jobs --format=%i) ]]; do sleep 1; done
 }
 
 # work JOB: answers with each job and actor that Ray runs there.

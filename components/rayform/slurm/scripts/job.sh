@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The body of the job script. With no argument it keeps the cluster up until the job ends. With
-# `shell [COMMAND...]` it runs that on the head and then stops the cluster.
+# The body of the job script. With no argument it keeps the cluster up until the job ends, or the
+# spec's `job` does. With `shell [COMMAND...]` it runs that on the head and then stops the cluster.
 # shellcheck disable=SC2154
 
 say() { echo "rayform: $*" >&2; }
@@ -22,8 +22,22 @@ step() {
         "${WRAPPER[@]}" python3 -B "$RUN/agent.py" "$@"
 }
 
+record_life() { [[ ! -e $RUN/records ]] || echo "$1" >"$RECORDS/life.json" || true; }
+
+why_it_ends() {
+    if ((${1:-0} != 143)); then
+        echo "Ray failed in Slurm job $SLURM_JOB_ID"
+    elif [[ $(squeue --noheader --states=all --jobs="$SLURM_JOB_ID" --format=%r 2>/dev/null) == TimeLimit ]]; then
+        echo "Slurm job $SLURM_JOB_ID reached its time limit"
+    else
+        echo "Slurm job $SLURM_JOB_ID was cancelled"
+    fi
+}
+
 stop() {
+    local status=$?
     trap '' INT TERM HUP
+    [[ -e $RUN/job-status ]] || record_life "{\"ended\": $(date +%s), \"because\": \"$(why_it_ends "$status")\"}"
     touch "$RUN/stop"
     # A node that is stuck, in an image pull for one, never sees that file.
     SECONDS=0
@@ -51,7 +65,7 @@ load_modules() {
 }
 
 on_head() {
-    local where=(--jobid="$SLURM_JOB_ID" --nodes=1 --ntasks=1 --nodelist="$(<"$RUN/head")" --quiet)
+    local where=(--jobid="$SLURM_JOB_ID" --nodes=1 --ntasks=1 --nodelist="${RAYFORM_NODE:-$(<"$RUN/head")}" --quiet)
     if [[ $ENGINE == pyxis ]]; then
         # pyxis knows the head's container by its step. Where it cannot be joined, this step gets one of its own.
         local join
@@ -73,6 +87,12 @@ on_head() {
 load_modules
 
 (umask 077 && od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$RUN/token")
+if [[ ${1:-} != shell ]]; then
+    (umask 077 && mkdir -p "$RECORDS")
+    printf %s "$RECORDS" >"$RUN/records"
+    printf %s "$JOBS" >"$RUN/jobs"
+    record_life '{}'
+fi
 trap stop EXIT
 trap 'exit 143' INT TERM HUP
 
@@ -100,6 +120,14 @@ if [[ ${1:-} == shell ]]; then
     shift
     on_head "$@"
 else
-    until has_failed; do sleep 2; done
-    give_up "the cluster stopped: $(cause)"
+    # A pattern, unlike a name, gets past NFS's memory of missing files.
+    until compgen -G "$RUN/job-statu[s]" >/dev/null; do
+        if has_failed; then
+            sleep 1 # If Slurm is ending the job, its signal may reach the nodes first.
+            give_up "the cluster stopped: $(cause)"
+        fi
+        sleep 1
+    done
+    cat "$RUN/job-output" 2>/dev/null || true
+    exit "$(<"$RUN/job-status")"
 fi

@@ -61,6 +61,10 @@ jobs:
             gh pr comment "$PULL" --body-file -
       - if: inputs.action == 'deploy'
         run: pulumi up --stack "$STACK" --yes --non-interactive
+      - if: inputs.action == 'job'
+        run: |
+          RAYFORM_RERUN=1 pulumi up --stack "$STACK" --yes --non-interactive
+          .venv/bin/rayform logs --stack "$STACK" --follow job
       - if: inputs.action == 'health'
         run: |
           status=0
