@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -30,10 +31,13 @@ def deployed(aws, aws_project):
     before, first_call = aws.inventory(), len(aws.calls)
     laptop = aws_project("prod", overrides=workers(2))
     with aws.failing(new_profile()), aws.failing(untaggable_at_first()):
-        laptop.up()
+        up = laptop.start_up()
+        said = [(time.monotonic(), line) for line in up.stdout]
+    assert up.wait() == 0, "".join(line for _, line in said)
+    laptop.note_what_is_up()
     outputs = laptop.outputs()
     yield SimpleNamespace(
-        laptop=laptop, outputs=outputs, name=outputs["cluster_name"], first_calls=aws.calls[first_call:]
+        laptop=laptop, outputs=outputs, name=outputs["cluster_name"], first_calls=aws.calls[first_call:], said=said
     )
     laptop.destroy()
     assert aws.inventory() == before
@@ -58,6 +62,17 @@ def test_a_job_runs_on_both_workers(aws, stack):
     instances = {each.id: tags(each)["ray-node-type"] for each in aws.instances(stack.name)}
     assert [instances.pop(host) for host in hosts] == ["worker", "worker"]
     assert list(instances.values()) == ["head"]
+
+
+@pytest.mark.daily
+def test_up_shows_each_phase_as_it_happens_and_ends_with_the_next_command(deployed):
+    phases = ["Machines granted: the head and 2 worker", "The head answers", "packages are installed", "2 of 2 workers"]
+    times = [next(when for when, line in deployed.said if phase in line) for phase in phases]
+    assert times == sorted(times)
+    assert times[-1] - times[0] > 1, "they came all at once"
+    outputs = "".join(line for _, line in deployed.said).partition("\nOutputs:\n")[2].partition("\n\nResources:")[0]
+    assert len(outputs.splitlines()) < 30
+    assert outputs.endswith('"rayform submit -s prod -- ray status"')
 
 
 def test_the_workers_booted_beside_the_head_and_none_was_launched_twice(stack):

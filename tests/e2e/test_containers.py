@@ -66,7 +66,8 @@ def mixed(stack):
 @pytest.mark.faults
 def test_a_rebooted_heads_container_comes_back_with_its_files(aws, mixed):
     (head,) = [each["instance"] for each in mixed.status()["nodes"] if each["node_type"] == "head"]
-    mixed.rayform("ssh", "echo kept >~/notes")
+    (mixed.folder / "notes").write_text("kept")
+    mixed.rayform("cp", "notes", "head:")
     aws.hosts.reboot(head)
     assert eventually(lambda: head in (status := mixed.status())["agents"] and not status["problems"])
     assert mixed.rayform("ssh", "cat ~/notes").split()[-1] == "kept"

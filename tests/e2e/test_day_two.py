@@ -182,4 +182,5 @@ def test_a_busy_cluster_is_waited_for_and_then_interrupted_and_shuts_down_only_w
 
     assert cluster.python_on_head("import time; time.sleep(35); result = len(ray.nodes())") == 2
     eventually(lambda: not cluster.nodes() and not processes.find(lambda node: node.startswith(str(cluster.home))))
+    assert cluster.status()["ended"]["because"] == "shutdown.idle has passed"
     assert "has no running head; a cluster is started" in cluster.preview()

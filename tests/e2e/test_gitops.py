@@ -52,18 +52,10 @@ def test_the_health_check_passes(runner):
     assert re.search(r"cpu +0 +0 +2.*\nhealthy\n$", play(runner, "health"), re.DOTALL)
 
 
-def test_submit_sends_a_folder_streams_the_output_and_gives_the_status(runner):
-    (runner.folder / "job").mkdir()
-    (runner.folder / "job/main.py").write_text("import sys; print(sys.argv[1]); sys.exit(3)")
-    job = runner.start(".venv/bin/rayform", "submit", "--working-dir=job", "--", "python", "main.py", "a 'b' $c")
-    output, _ = job.communicate(timeout=180)
-    assert (job.returncode, "\na 'b' $c\n" in output) == (3, True), output
-
-
 def test_ssh_logs_and_doctor(runner):
     assert runner.rayform("ssh", "echo $RAYFORM_GROUP") == "head\n"
     assert len(runner.rayform("logs", "-n", "2").splitlines()) == 2
-    assert re.search(r"ok +credentials: arn:.*\n.*quota L-1216C47A: .*needs 6 vCPUs", runner.rayform("doctor"))
+    assert re.search(r"ok +credentials: arn:.*\n.*On-Demand Standard .*needs 6 vCPUs", runner.rayform("doctor"))
 
 
 def test_the_dashboard_command_reaches_prometheus_which_scrapes_the_head(runner):

@@ -1,6 +1,7 @@
 """The local target, through the real Pulumi engine."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -120,6 +121,21 @@ def test_two_clusters_and_the_users_own_ray_do_not_harm_each_other(tmp_path, use
     assert Path(first["storage_url"], "run").is_dir()
     assert users_own_ray()
     assert processes_under(project.home) == []
+
+
+@pytest.mark.extended
+@pytest.mark.daily
+def test_a_command_chooses_among_a_stacks_clusters(tmp_path):
+    project = Project(tmp_path, tmp_path / "state", "dev").init()
+    spec = LOCAL | {"launch": False}
+    program = (
+        f"from rayform import RayCluster\nfor name in ('etl', 'train'): RayCluster(name, {spec} | {{'name': name}})"
+    )
+    (project.folder / "__main__.py").write_text(program)
+    project.up()
+    assert re.search("give --cluster with one of: (etl, train|train, etl)", project.rayform("jobs", fails=True))
+    assert "/.rayform/etl-dev-" in project.rayform("config", "--cluster", "etl")
+    project.destroy()
 
 
 def test_mistakes_fail_at_preview_together_and_with_no_traceback(tmp_path):

@@ -170,3 +170,4 @@ def test_shutdown_waits_for_people_says_when_it_cannot_tell_and_holds_across_a_r
     project.forget_what_is_up()
     eventually(lambda: not nodes("head") + nodes("worker"), 180)
     tunnel.wait(60)
+    assert says("because shutdown.idle has passed")

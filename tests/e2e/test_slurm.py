@@ -116,7 +116,36 @@ def test_pulumi_on_the_login_node(slurm):
     assert {path.parent.name for path in project.home.rglob("logs/*/raylet.out")} == {"n1", "n2"}
 
 
+def files_go_to_a_worker_and_to_the_storage_and_come_back(project):
+    content = bytes(range(256)) * 1000
+    (project.folder / "sent").write_bytes(content)
+    for index, place in enumerate(["n2:copy", "storage:a/copy"]):
+        project.rayform("cp", "sent", place)
+        project.rayform("cp", place, f"back-{index}")
+        assert (project.folder / f"back-{index}").read_bytes() == content
+
+
 @extended
+@pytest.mark.daily
+def test_the_specs_job_is_the_batch_jobs_command_and_runs_once(slurm):
+    command = "test -e ~/tried || { touch ~/tried; exit 9; }; python -c 'print(6 * 7)'; exit 3"
+    project = slurm.project_on_login("job", merge(SPEC, {"slurm": {"nodes": 1}, "job": {"run": command, "retries": 1}}))
+    project.up()
+    job_id = project.outputs()["job_id"]
+    eventually(lambda: not slurm.jobs())
+    assert "ExitCode=3:0" in slurm.as_root(f"scontrol show job {job_id}")
+    assert "\n42\n" in next(project.home.rglob(f"*-{job_id}.log")).read_text()
+    assert [job["exit_status"] for job in project.jobs().values()] == [9, 3]
+    assert "\n42\n" in project.rayform("logs", "--follow", "job", fails=True)
+    assert "retry-1 failed with status 3" in project.rayform("status", fails=True)
+    project.up("--expect-no-changes")
+    project.up(RAYFORM_RERUN="1")
+    assert project.outputs()["job_id"] != job_id
+    project.destroy()
+
+
+@extended
+@pytest.mark.daily
 def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path):
     neighbour = slurm.project_on_login("neighbour", SPEC)
     spec = merge(SPEC, {"slurm": {"ssh": "cluster"}, "storage": "~/my results"})
@@ -139,12 +168,16 @@ def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path
 
     status = json.loads(project.rayform("status", "--json"))
     assert (status["groups"]["job"]["alive"], status["work"][0]["name"]) == (2, "a")
-    assert project.rayform("ssh", "echo on-$(hostname)").split()[-1] == "on-n1"
+    assert 0 < status["seconds_left"] < 20 * 60
+    assert project.rayform("ssh", "--node=n2", "echo on-$(hostname)").split()[-1] == "on-n2"
     assert "42\n" in project.rayform("submit", "python", "-c", "print(6 * 7)")
     assert "raylet.out" in project.rayform("logs", "nothing", fails=True)
+    files_go_to_a_worker_and_to_the_storage_and_come_back(project)
 
     slurm.as_root(f"scontrol update JobId={first['job_id']} EndTime=now")
     eventually(lambda: first["job_id"] not in slurm.jobs())
+    assert "reached its time limit" in project.rayform("status", fails=True)
+    assert [job["state"] for job in project.jobs().values()] == ["SUCCEEDED"]
     project.up()
     assert sorted(slurm.jobs()) == [other["job_id"], project.outputs()["job_id"]]
 

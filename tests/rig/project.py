@@ -96,9 +96,8 @@ class Project:
             plugin = self.home / f".pulumi/plugins/resource-{name}-v{sdk}/pulumi-resource-{name}"
             plugin.parent.mkdir(parents=True)
             start = f"import runpy, sys; sys.path.append('{REPOSITORY}'); runpy.run_module('tests.rig.plugins')"
-            plugin.write_text(
-                f'#!/bin/sh\nXDG_CACHE_HOME={DOWNLOADS.parents[1]} exec {sys.executable} -Pc "{start}" {name} {sdk} "$@"\n'
-            )
+            command = f'{sys.executable} -Pc "{start}" {name} {sdk} "$@"'
+            plugin.write_text(f"#!/bin/sh\nXDG_CACHE_HOME={DOWNLOADS.parents[1]} exec {command}\n")
             plugin.chmod(0o755)
 
     def init(self, spec=None, overrides=None):
@@ -154,8 +153,11 @@ class Project:
             self._applied = None
         output = self.run(find_pulumi(), *arguments, "--non-interactive", "--color=never", **options)
         if arguments[0] == "up" and not options.get("fails"):
-            self._applied = self._configuration()
+            self.note_what_is_up()
         return output
+
+    def note_what_is_up(self):
+        self._applied = self._configuration()
 
     def _configuration(self):
         return [yaml.safe_load(path.read_text()) for path in sorted(self.folder.glob("*.yaml"))]
@@ -199,6 +201,12 @@ class Project:
 
     def rayform(self, *arguments, **options):
         return self.run(Path(sys.prefix, "bin/rayform"), *arguments, **options)
+
+    def start_rayform(self, *arguments, **options):
+        return self.start(Path(sys.prefix, "bin/rayform"), *arguments, **options)
+
+    def jobs(self):
+        return {job["name"]: job for job in json.loads(self.rayform("jobs", "--json"))}
 
     def ray(self, command, *arguments, **options):
         """A stock `ray` command on the stack's config."""

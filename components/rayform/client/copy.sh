@@ -16,7 +16,7 @@ send() {
     path=$(realpath -- "$path")
     echo "RAYFORM-COPY $(du -sb -- "$path" | cut -f 1)"
     # 1 means that a file grew while it was read, as a log does.
-    tar --create --file - --directory "${path%/*}/" "./${path##*/}" || (($? == 1))
+    tar --create --hard-dereference --file - --directory "${path%/*}/" "./${path##*/}" || (($? == 1))
 }
 
 # receive FOLDER PATH file|folder

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import shlex
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -14,6 +15,7 @@ from typing import IO, Any
 from rayform.client.connection import Call
 from rayform.client.places import UNWATCHED, NotThereError, Place, Progress, files_in
 from rayform.core.errors import LaunchError
+from rayform.node.buckets import draft_of
 
 _ANNOUNCEMENT = b"RAYFORM-COPY "
 _NOT_THERE = 44
@@ -29,31 +31,21 @@ class ShellPlace(Place):
         kind = "folder" if source.is_dir() else "file"
         with self._script("receive", destination, kind) as process:
             assert process.stdin
-            with contextlib.suppress(BrokenPipeError), _Counted(process.stdin, progress) as stream:
-                with tarfile.open(fileobj=stream, mode="w|") as tar:
-                    tar.add(source.resolve(), f"./{source.name}")
+            stream = _Counted(process.stdin, progress)
+            with contextlib.suppress(BrokenPipeError), tarfile.open(fileobj=stream, mode="w|") as tar:
+                tar.add(source.resolve(), f"./{source.name}")
 
     def download(self, source: str, target: Path, progress: Progress = UNWATCHED) -> None:
-        def as_ours(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-            def renamed(name: str) -> str:
-                return "/".join([target.name, *name.split("/")[2:]])
-
-            link = renamed(member.linkname) if member.islnk() else member.linkname
-            own = member.replace(name=renamed(member.name), linkname=link, uid=None, gid=None, uname=None, gname=None)  # type: ignore[arg-type]
-            is_safe = not member.isdev() and ".." not in (own.name + f"/{link}" * member.islnk()).split("/")
-            return tarfile.tar_filter(own, folder) if is_safe and _stays_in(target, Path(folder, own.name)) else None
-
         cause = ""
         with self._script("send", source) as process:
             assert process.stdout
             # A login shell may greet first.
-            if size := next(
-                (line.partition(_ANNOUNCEMENT)[2] for line in process.stdout if _ANNOUNCEMENT in line), None
-            ):
+            sizes = (line.partition(_ANNOUNCEMENT)[2] for line in process.stdout if _ANNOUNCEMENT in line)
+            if size := next(sizes, None):
                 progress.begin(int(size))
                 try:
                     with tarfile.open(fileobj=_Counted(process.stdout, progress), mode="r|") as tar:
-                        tar.extractall(target.parent, filter=as_ours)
+                        unpack(tar, target)
                 except tarfile.TarError as error:
                     cause = str(error)
         if cause:
@@ -67,8 +59,7 @@ class ShellPlace(Place):
             pipe = subprocess.PIPE
             with subprocess.Popen(call.words, env=call.environment, stdin=pipe, stdout=pipe, stderr=errors) as process:
                 yield process
-                with contextlib.suppress(ValueError):  # Its input is closed already.
-                    process.communicate()
+                process.communicate()
             if process.returncode == _NOT_THERE:
                 raise NotThereError(f"{self._name}:{path}")
             if process.returncode:
@@ -76,9 +67,27 @@ class ShellPlace(Place):
                 raise LaunchError(f"the copy failed on {self._name}: {errors.read().strip()[-600:]}")
 
 
-def _stays_in(target: Path, path: Path) -> bool:
-    """A link that came earlier in the stream could lead a file out of the target."""
-    return path.resolve().is_relative_to(target) or (path.is_symlink() and path.parent.resolve().is_relative_to(target))
+def unpack(tar: tarfile.TarFile, target: Path) -> None:
+    """The archive's ./NAME becomes `target`. A node's jobs can write the archive, so nothing may land outside."""
+    for member in tar:
+        below = member.name.split("/")[2:]
+        path = target.joinpath(*below)
+        if ".." in below or (below and not path.parent.resolve().is_relative_to(target)):
+            raise tarfile.TarError(f"{member.name} would be written outside {target}")
+        draft = draft_of(path)
+        try:
+            if member.isdir():
+                path.mkdir(exist_ok=True)
+            elif member.issym():
+                draft.symlink_to(member.linkname)
+                draft.replace(path)
+            elif member.isfile() and (content := tar.extractfile(member)):
+                with draft.open("xb") as file:
+                    shutil.copyfileobj(content, file, 2**20)
+                draft.chmod(member.mode & 0o755 | 0o600)
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 class _Counted(io.RawIOBase):

@@ -110,7 +110,8 @@ class VmCluster(Cluster):
         found = {path: "has changed since the last `pulumi up`" for path, is_same in compared.items() if not is_same}
         # The stack holds what the last update wanted, and the head's tags what it got.
         head = self._head() if compared else None
-        if head and (running := Fingerprint.from_tags(head.tags)):
-            if running.everything != metadata.fingerprint.everything or has_other_software(head, metadata):
-                return dict.fromkeys(compared, "may not have been sent, as the last `pulumi up` did not finish") | found
-        return found
+        if not head or not (running := Fingerprint.from_tags(head.tags)):
+            return found
+        if running.everything == metadata.fingerprint.everything and not has_other_software(head, metadata):
+            return found
+        return dict.fromkeys(compared, "may not have been sent, as the last `pulumi up` did not finish") | found

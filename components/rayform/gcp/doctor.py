@@ -64,7 +64,7 @@ def _quotas(session: AuthorizedSession, url: str) -> dict[str, dict[str, Any]]:
 def of_quotas(
     spec: ClusterSpec, quotas: Mapping[str, Mapping[str, Any]], own_nodes: Sequence[str]
 ) -> Iterator[Finding]:
-    """Takes the region's and the project's quotas as Google lists them, and the types of the cluster's running nodes."""
+    """Takes the quotas as Google lists them, and the node types of the cluster's running nodes."""
     limits, own = {metric: each["limit"] for metric, each in quotas.items()}, Counter[str]()
     for choice in choices(spec):
         for _ in range(own_nodes.count(choice.name)):

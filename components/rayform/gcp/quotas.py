@@ -10,7 +10,7 @@ from rayform.spec import ClusterSpec
 
 
 def surely_used(spec: ClusterSpec, choice: Choice) -> dict[str, int]:
-    """Leaves out a spot machine's CPUs, GPUs and local disks, whose quota depends on what the project has been granted."""
+    """Leaves out a spot machine's CPUs, GPUs and local disks, whose quota depends on what has been granted."""
     used = quotas_used(spec, choice, {})
     return {metric: amount for metric, amount in used.items() if not (choice.spot and re.search("PUS|LOCAL", metric))}
 

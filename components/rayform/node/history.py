@@ -1,4 +1,4 @@
-"""What a cluster leaves behind for `rayform status`, `jobs` and `logs`: why it ended, and its jobs with their output."""
+"""What a cluster leaves behind for the daily commands: why it ended, and its jobs with their output."""
 
 from __future__ import annotations
 

@@ -34,8 +34,8 @@ class SlurmConnection(Connection):
 
     def call(self, script: str, terminal: bool = False) -> Call:
         # A job that an earlier release submitted enters its head, whatever is asked for.
-        node = shlex.quote(self.name)
-        check = f'[ "${{SLURMD_NODENAME:-{self.name}}}" = {node} ] || {{ echo "This job can enter only its head." >&2; exit 1; }}'
+        is_there = f'[ "${{SLURMD_NODENAME:-{self.name}}}" = {self.name} ]'
+        check = f"{is_there} || {{ echo 'This job can enter only its head.' >&2; exit 1; }}"
         words = ["env", f"RAYFORM_NODE={self.name}", "bash", f"{self.run_folder}/enter.sh", "bash", "-c"]
         return _on_login_node(self.login, [*words, f"{check}; {script}"], terminal)
 

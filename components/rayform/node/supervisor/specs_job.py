@@ -1,4 +1,4 @@
-"""Runs the spec's `job` on a head. The launcher asks for a run with `start_job.py`, and the supervisor sees it through."""
+"""Runs the spec's `job` on a head. The launcher asks for a run, and the supervisor sees it through."""
 
 from __future__ import annotations
 
