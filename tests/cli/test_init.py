@@ -24,6 +24,14 @@ def test_a_new_project_passes_check_and_its_schema(target, tmp_path, monkeypatch
     assert rayform("check", spec, "--stack", "prod").output == "0 error(s), 0 warning(s)\n"
     jsonschema.validate(yaml.safe_load(spec.read_text()), json.loads(spec.with_suffix(".schema.json").read_text()))
     assert yaml.safe_load(spec.read_text())["storage"] is True
+    assert ("idle" in yaml.safe_load(spec.read_text()).get("shutdown", {})) == (target in ("aws", "gcp"))
+
+
+@pytest.mark.daily
+def test_init_prints_the_steps_to_a_first_job_in_their_order(tmp_path):
+    said = rayform("init", tmp_path, "--target", "gcp").stdout
+    steps = ["cd ", "gcloud auth", "pulumi login", "PASSPHRASE", "stack init", "pulumi up", "submit", "pulumi destroy"]
+    assert sorted(steps, key=said.index) == steps
 
 
 def test_a_new_gcp_project_fails_check_on_its_placeholder_in_json_too(tmp_path):

@@ -1,7 +1,10 @@
+import time
+
 import pytest
 
 from rayform.aws.quotas import quotas_used
-from rayform.client.vm_head import health_of
+from rayform.cli.status import print_health
+from rayform.client.health import Health, ShownNode, health_of
 from rayform.core.changes import Effect, classify
 from rayform.core.quotas import needs_at_least, needs_at_most
 from rayform.gcp.doctor import of_quotas
@@ -15,10 +18,11 @@ DEV = REPOSITORY / "ray_configs/dev.yaml"
 
 
 def health(*node_types, **facts):
-    metadata = request_of(DEV, workers={"cpu": {"min": 1}}).outline.model_dump()
+    request = request_of(DEV, workers={"cpu": {"min": 1}})
+    metadata = request.outline.model_dump()
     nodes = [{"id": "a", "instance": "i", "ip": "", "node_type": each} for each in node_types]
     running = {"ray_running": True, "autoscaler_running": True}
-    return health_of(ClusterStatus(**metadata | running | facts, nodes=nodes), FakeFleet())
+    return health_of(ClusterStatus(**metadata | running | facts, nodes=nodes), FakeFleet(), request.config)
 
 
 def test_health_says_what_is_wrong_and_why_a_group_does_not_grow():
@@ -61,10 +65,11 @@ def test_what_is_surely_needed_counts_each_group_at_its_min_on_its_smallest_mach
     assert needs == {"L-1216C47A": 2, "L-DB2E81BA": 8}
 
 
-def gcp_verdicts(limits, **changes):
+def gcp_verdicts(limits, usage=0, running=(), **changes):
     gpus = {"machine": "n1-standard-8", "gpu": {"type": "T4", "count": 2}, "spot": True, "max": 2}
     spec = spec_of(merge(GCP, {"head": {"machine": "e2-standard-16"}, "workers": {"cpu": gpus}}), **changes)
-    return {each.key[0].removeprefix("quota "): each.severity for each in of_quotas(spec, limits)}
+    found = of_quotas(spec, {metric: {"limit": limit, "usage": usage} for metric, limit in limits.items()}, running)
+    return {each.key[0].rpartition("(")[2][:-1]: each.severity for each in found}
 
 
 def test_gcp_spot_machines_count_as_others_until_they_have_a_quota():
@@ -81,6 +86,34 @@ def test_gcp_quotas_that_a_new_project_meets_first():
     assert dict.fromkeys(needed, "error").items() < gcp_verdicts(one_short).items()
     assert "IN_USE_ADDRESSES" not in gcp_verdicts(one_short, gcp={"network": {"private": True}})
     assert gcp_verdicts({}) == {"CPUS": "warning", "NVIDIA_T4_GPUS": "warning"}
+
+
+@pytest.mark.daily
+def test_gcp_quotas_lose_what_other_machines_use_and_cover_local_disks():
+    assert gcp_verdicts({"CPUS": 32}, usage=16, running=["head"])["CPUS"] == "ok"
+    assert gcp_verdicts({"CPUS": 32}, usage=17, running=["head"])["CPUS"] == "error"
+    disks = {"workers": {"cpu": {"local_ssds": 2}}}
+    assert gcp_verdicts({"LOCAL_SSD_TOTAL_GB": 1499}, **disks)["LOCAL_SSD_TOTAL_GB"] == "error"
+
+
+@pytest.mark.daily
+def test_a_busy_cluster_shows_the_time_until_after_and_an_idle_one_that_until_idle():
+    beat = {"time": 999, "ends_at": 1060, "ends_because": "shutdown.idle has passed", "ends_by": 5000}
+    assert health("head", "cpu", time=1000, heartbeats={"head": beat}).seconds_left == 60
+    assert health("head", "cpu", time=1000, heartbeats={"head": beat | {"in_use": "a job"}}).seconds_left == 4000
+
+
+@pytest.mark.daily
+def test_the_table_shows_each_nodes_machine_and_use(capsys):
+    in_use = {"cpu_percent": 37, "gpu_percent": 91, "memory_bytes": [2**31, 2**34], "disk_bytes": [2**33, 2**36]}
+    facts = {"resources": {"CPU": 4, "GPU": 1}, "free": {"CPU": 3}, "in_use": in_use, "started": time.time() - 7230}
+    node = ShownNode(
+        id="a", instance="i-1", node_type="gpu--g5", ip="10.0.0.1", machine="g5.xlarge", market="spot", **facts
+    )
+    print_health(Health(nodes=[node]))
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "i-1 gpu g5.xlarge spot 10.0.0.1 2h " in shown
+    assert "i-1 1/4 37% 1/1 91% 2.0/16 GiB 8.0/64 GiB" in shown
 
 
 def test_turning_monitoring_on_rebuilds_the_head():

@@ -27,6 +27,7 @@ def test_the_tutorial_ends_with_the_results_on_this_machine(tmp_path, mirror):
         if language == "sh":
             if "pulumi destroy" in text:
                 the_job_has_run_once_and_runs_again_when_asked(user)
+            user.environment |= dict(re.findall(r"export (\w+)=(.*)", text))
             said.append(user.run("bash", "-e", "-c", text))
         else:
             file = user.folder / ("cluster.yaml" if language == "yaml" else "src/search.py")
@@ -37,7 +38,7 @@ def test_the_tutorial_ends_with_the_results_on_this_machine(tmp_path, mirror):
             (user.folder / ".venv").symlink_to(sys.prefix)  # Pulumi would install it from the index.
 
     output = "".join(said)
-    assert "1 of 1 workers joined" in output or "Ready: the head and 1 worker" in output
+    assert "1 of 1 workers joined" in output
     assert re.search(r"\nsearch +python search.py +SUCCEEDED", output)
     assert output.count("\nThe best rate is 0.5") == 2
     checkpoints = [json.loads(path.read_text()) for path in user.folder.glob("results/*/checkpoint_*/state.json")]

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from tests.rig.paths import REPOSITORY
+from tests.rig.project import eventually
 
 pytestmark = [pytest.mark.aws, pytest.mark.workloads, pytest.mark.extended]
 
@@ -97,6 +98,12 @@ def test_ray_train_resumes_from_a_checkpoint_under_a_granted_prefix(cluster):
 
 def test_ray_serve_answers_a_request(cluster):
     assert "Answer: {'words': 6}" in cluster.submit("libraries", "serve.py")
+
+
+@pytest.mark.daily
+def test_the_helpers_that_the_libraries_leave_behind_are_not_work(cluster):
+    cluster.project.python_on_head("result = ray.data.range(2).map(lambda row: row).count()")
+    assert eventually(lambda: cluster.project.status()["work"] == [], 30)
 
 
 def test_a_worker_can_write_in_the_storage_and_its_prefix_and_nowhere_else(cluster):

@@ -26,11 +26,13 @@ class Cluster(FakeFleet):
         super().__init__()
         self.steps, self.work, self.made, self.answer = [], [], 0, {}
         self.reachable, self.fault, self.workers_say = True, lambda: None, ""
+        self.output = ""
 
     def up(self, when_busy="refuse", **changes):
         self.request = request_of(SPEC, {"when_busy": when_busy, "timeout": 1}, **changes)
         self.steps.clear()
-        return up_module.up(self.request, SECRETS, self, "launch-1")
+        self.output = up_module.up(self.request, SECRETS, self, "launch-1", self.output)
+        return self.output
 
     def ids(self):
         return sorted(each.id for each in self.present)
@@ -76,6 +78,9 @@ class Cluster(FakeFleet):
             workers = [each.id + "!" * each.restarts for each in update.workers]
             self.steps += [" ".join([step, *workers]) for step in update.steps[: 1 if self.workers_say else None]]
             return subprocess.CompletedProcess(command, 0, self.workers_say, "")
+        if "start_job.py" in command:
+            self.steps.append("job")
+            return subprocess.CompletedProcess(command, 0, '{"name": "job-1", "is_new": true}', "")
         if "status.py" not in command:
             self.steps.append(command.split("/")[-1])
             return subprocess.CompletedProcess(command, 0, "", "")
@@ -213,3 +218,35 @@ def test_a_head_from_a_newer_rayform_is_left_alone(cluster):
     with pytest.raises(LaunchError, match="a newer rayform set this cluster up"):
         cluster.up(**NEW_HEAD)
     assert (cluster.steps, cluster.terminated) == ([], [])
+
+
+@pytest.mark.daily
+def test_a_job_that_has_ended_its_cluster_runs_again_only_if_it_has_changed_or_is_asked_to(empty, monkeypatch):
+    def after_the_end(**changes):
+        empty.present.clear()
+        empty.up(**{"job": "train"} | changes)
+        return empty.steps
+
+    assert after_the_end() == ["start", "job"]
+    assert after_the_end() == after_the_end(idle_timeout="9m") == []
+    assert after_the_end(software={"pip": "six"}) == ["start", "job"]
+    assert after_the_end(software={"pip": "six"}, job="other") == ["start", "job"]
+    monkeypatch.setenv("RAYFORM_RERUN", "1")
+    assert after_the_end(software={"pip": "six"}, job="other") == ["start", "job"]
+
+
+@pytest.mark.daily
+def test_a_cluster_that_is_kept_starts_again_without_its_finished_job(empty):
+    for steps in (["start", "job"], ["start"]):
+        empty.present.clear()
+        empty.up(job={"run": "train", "then": "keep"})
+        assert empty.steps == steps
+
+
+@pytest.mark.daily
+def test_a_head_that_is_saving_its_jobs_output_is_left_to_finish(empty, monkeypatch):
+    empty.up(job="train")
+    empty.answer = {"ending": "its job has succeeded"}
+    monkeypatch.setattr(up_module.time, "sleep", lambda seconds: empty.present.clear())
+    empty.up(job="train")
+    assert (empty.steps, empty.terminated) == ([], [])

@@ -83,7 +83,12 @@ def test_work_and_people_keep_a_cluster_from_being_idle_and_people_are_warned_fi
     assert node.wait(1795)
     assert not node.wait(5)
     assert [node.ended_at - each for each in node.warnings] == [ENDING_NOTICE, 60]
-    assert node.commands == [(node.ended_at, "end_cluster.py")]
+    assert node.commands == [(node.ended_at, "end_cluster.py 'shutdown.idle has passed'")]
+
+
+def test_a_cluster_whose_job_has_ended_goes_though_a_shell_is_open(node):
+    node.report, node.used_for = Report(BOOT, end_now_because="its job a succeeded"), "a shell is open"
+    assert not node.boot().wait(5)
 
 
 def test_after_ends_a_busy_cluster_and_holds_across_a_reboot_that_ray_does_not_survive(node):

@@ -3,6 +3,7 @@
 import inspect
 import time
 
+import pytest
 from ray.autoscaler._private import commands, updater
 from ray.autoscaler.v2.instance_manager.common import InstanceUtil
 from ray.autoscaler.v2.instance_manager.instance_manager import InstanceManager
@@ -14,7 +15,7 @@ from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEven
 from rayform.node import paths
 from rayform.node.ray_adapter import monitor
 from rayform.node.ray_adapter.autoscaler_log import SetupFailure, SetupFailures
-from rayform.node.ray_adapter.state import _JOB_KEY, _JOB_NAMESPACE, RayState, Refusal
+from rayform.node.ray_adapter.state import _JOB_KEY, _JOB_NAMESPACE, RayState, Refusal, work_of
 
 
 def test_a_failed_set_up_is_read_once_with_the_nodes_own_reason(tmp_path, monkeypatch):
@@ -93,3 +94,23 @@ def test_what_the_launcher_replaces_to_keep_a_head():
         f"{name}=" in source.partition("NodeUpdaterThread(")[2]
         for name in ("setup_commands", "runtime_hash", "docker_config")
     )
+
+
+@pytest.mark.daily
+@pytest.mark.parametrize(
+    ("module", "name", "is_detached", "seen"),
+    [
+        ("ray.data._internal.execution.node_trackers.actor_location", "ActorLocationTracker", True, None),
+        ("ray.train.v2._internal.execution.worker_group.worker", "RayTrainWorker", False, "hidden"),
+        ("ray.serve._private.deployment_info", "ServeReplica:app:Model", True, "shown"),
+        ("ray.util.queue", "_QueueActor", True, "shown"),
+        ("__main__", "Trainer", True, "shown"),
+    ],
+)
+def test_which_actors_are_work_and_which_of_those_are_the_users(module, name, is_detached, seen):
+    from ray.core.generated.gcs_pb2 import ActorTableData
+
+    actor = ActorTableData(class_name=name, is_detached=is_detached, node_id=b"\xff" * 28)
+    actor.function_descriptor.python_function_descriptor.module_name = module
+    work = work_of(actor)
+    assert (work and ("hidden" if work.is_rays_own else "shown"), work and work.node) == (seen, None)

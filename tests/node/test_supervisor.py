@@ -5,13 +5,14 @@ import os
 import resource
 import signal
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from rayform.node import atomic, paths
 from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
-from rayform.node.supervisor import autoscaler, end_cluster
+from rayform.node.supervisor import autoscaler, end_cluster, ending
 from rayform.node.supervisor.head import Supervisor
 from rayform.node.supervisor.stall_watch import STALLED_AFTER
 from rayform.node.supervisor.steering import read_troubles
@@ -151,6 +152,8 @@ def test_shutdown_stops_the_autoscaler_and_removes_the_head_last(head, monkeypat
     )
     monkeypatch.setattr(end_cluster.providers, "for_config", lambda config: provider)
     monkeypatch.setattr(end_cluster.time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(end_cluster, "Recorder", Mock())
+    monkeypatch.setattr(ending, "_in_memory", [])
     end_cluster.main()
     assert (head.autoscaler_calls, removed) == (["stop"], ["a", "b", "h"])
 

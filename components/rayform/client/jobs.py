@@ -51,7 +51,7 @@ class Jobs:
             return job, self.api
         if job := _newest(self.all(), name):
             return job, None
-        raise NoSuchJobError(f"there is no job named {name}; `rayform jobs` lists them")
+        raise self.no_head or NoSuchJobError(f"there is no job named {name}; `rayform jobs` lists them")
 
     def output(self, name: str) -> str:
         job, api = self.find(name)
@@ -103,7 +103,7 @@ def _ends_soon(cluster: Cluster) -> bool:
 
 
 class Follower:
-    """Writes a job's output until it ends, through lost connections, retries of the spec's job and the cluster's end."""
+    """Writes a job's output until it ends, through lost connections, retries and the cluster's end."""
 
     def __init__(self, name: str, write: Callable[[str], None], last_lines: int | None = None) -> None:
         self.name, self._write, self._last_lines = name, write, last_lines

@@ -29,6 +29,8 @@ def runtime_env(given: str | None, working_dir: Path | None, pip: Sequence[str],
         settings = result.get(installer, {})
         settings = settings if isinstance(settings, dict) else {"packages": settings}
         listed = settings.get("packages", [])
+        if not isinstance(listed, list | str):
+            raise LaunchError(f"in --runtime-env, {installer} must be a list of packages, or a requirements file")
         added = [
             line for each in ([listed] if isinstance(listed, str) else listed) + list(pip) for line in _lines(each)
         ]
