@@ -106,13 +106,15 @@ def _add_agents(health: Health, status: ClusterStatus) -> None:
 def _add_shutdown(health: Health, status: ClusterStatus) -> None:
     beat = status.heartbeat
     ends_at, because = beat.ends_at, beat.ends_because
+    # The heartbeat may be a few seconds behind.
+    in_use = beat.in_use or next((f"{each.kind} {each.name} is running" for each in status.work), "")
     if beat.unsure_because:
         health.problems.append(
             f"the agent cannot tell whether the cluster is busy, so shutdown.idle waits: {beat.unsure_because}"
         )
-    elif beat.in_use and "idle" in because:
-        health.notes.append(f"The cluster is not idle: {beat.in_use}.")
-    if (beat.unsure_because or beat.in_use) and "idle" in because:
+    elif in_use and "idle" in because:
+        health.notes.append(f"The cluster is not idle: {in_use}.")
+    if (beat.unsure_because or in_use) and "idle" in because:
         ends_at, because = beat.ends_by, "shutdown.after has passed"
     if ends_at and status.agent_running:
         health.seconds_left = max(0, round(ends_at - status.time))

@@ -33,10 +33,15 @@ def install() -> Path:
             print("Installing JupyterLab on the head. This is done once.", file=sys.stderr, flush=True)
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
-            with_uv, with_pip = (
-                ["uv", "pip", "install", "--python", sys.executable],
-                [sys.executable, "-m", "pip", "install"],
-            )
+            with_uv = [
+                "uv",
+                "pip",
+                "install",
+                "--python",
+                sys.executable,
+                "--link-mode=copy",
+            ]  # Jupyter follows no link.
+            with_pip = [sys.executable, "-m", "pip", "install"]
             command = [*(with_uv if shutil.which("uv") else with_pip), "--quiet", "--target", str(draft), _PACKAGE]
             if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=sys.stderr):
                 sys.exit("JupyterLab could not be installed. Add jupyterlab to the cluster's packages or its image.")
@@ -48,9 +53,7 @@ def variables_for(folder: Path) -> dict[str, str]:
     """Points Jupyter at the folder, and its default kernel at this Python."""
     arguments = [sys.executable, "-c", _KERNEL.format(str(folder)), "-f", "{connection_file}"]
     kernel = {"argv": arguments, "display_name": "Python 3 (the cluster's)", "language": "python"}
-    file = folder / "share/jupyter/kernels/python3/kernel.json"
-    file.unlink(missing_ok=True)  # It may be a link into uv's cache.
-    file.write_text(json.dumps(kernel))
+    (folder / "share/jupyter/kernels/python3/kernel.json").write_text(json.dumps(kernel))
     return {
         "JUPYTER_PATH": str(folder / "share/jupyter"),
         "JUPYTER_CONFIG_PATH": str(folder / "etc/jupyter"),
