@@ -111,7 +111,10 @@ def test_ctrl_c_leaves_the_job_status_says_why_it_is_stuck_and_stop_ends_it(stac
         seen = project.status()
         return len(seen["problems"]) == 2 and all(each["in_use"] for each in seen["nodes"]) and seen
 
-    status = eventually(complete, 60)
+    try:
+        status = eventually(complete, 60)
+    finally:
+        assert project.rayform("stop", "stuck") == "stuck was stopped.\n"
     assert status["problems"] == [
         "a task or actor can never run: it needs 1 CPU and 1 GPU on one node, and no group has any GPU",
         "a placement group can never run: it needs 2 times 2 CPU, and the cluster at its largest has room for 1",
@@ -120,7 +123,6 @@ def test_ctrl_c_leaves_the_job_status_says_why_it_is_stuck_and_stop_ends_it(stac
     assert machines == [(stack.machine, "on demand"), (stack.machine, "spot")]
     assert [each["name"] for each in status["work"]] == ["stuck"]
     assert 4 * 3600 < status["seconds_left"] < 5 * 3600
-    assert project.rayform("stop", "stuck") == "stuck was stopped.\n"
 
 
 def test_an_edit_is_never_run_as_old_code(project):

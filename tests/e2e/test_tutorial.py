@@ -28,7 +28,8 @@ def test_the_tutorial_ends_with_the_results_on_this_machine(tmp_path, mirror):
             if "pulumi destroy" in text:
                 the_job_has_run_once_and_runs_again_when_asked(user)
             user.environment |= dict(re.findall(r"export (\w+)=(.*)", text))
-            said.append(user.run("bash", "-e", "-c", text))
+            # With --local, Pulumi would use the home folder in the password file.
+            said.append(user.run("bash", "-e", "-c", text.replace("login --local", "login file://$HOME")))
         else:
             file = user.folder / ("cluster.yaml" if language == "yaml" else "src/search.py")
             file.parent.mkdir(exist_ok=True)

@@ -120,4 +120,4 @@ def _add_shutdown(health: Health, status: ClusterStatus) -> None:
         health.seconds_left = max(0, round(ends_at - status.time))
         health.notes.append(f"In {duration(health.seconds_left)} {because}, and the cluster ends.")
     if status.job and status.job.ends_the_cluster:
-        health.notes.append("The cluster ends when its job has.")
+        health.notes.append("The cluster ends when its job, and every other job that was submitted, has ended.")
