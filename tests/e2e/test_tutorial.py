@@ -43,7 +43,7 @@ def test_the_tutorial_ends_with_the_results_on_this_machine(tmp_path, mirror):
     assert re.search(r"\nsearch +python search.py +SUCCEEDED", output)
     assert output.count("\nThe best rate is 0.5") == 2
     checkpoints = [json.loads(path.read_text()) for path in user.folder.glob("results/*/checkpoint_*/state.json")]
-    assert [each["step"] for each in checkpoints] == [5] * 3
+    assert sorted(each["step"] for each in checkpoints) == sorted([1, 2, 3, 4, 5] * 3)
     assert processes_under(user.home) == []
 
 

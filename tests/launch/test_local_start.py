@@ -18,6 +18,7 @@ def main():
 def test_local_nodes_start_ray_one_at_a_time(tmp_path):
     (tmp_path / "ray/scripts").mkdir(parents=True)
     (tmp_path / "ray/__init__.py").touch()
+    (tmp_path / "ray/_private.py").write_text("class ray_constants: pass")
     (tmp_path / "ray/scripts/scripts.py").write_text(FAKE_RAY + "if __name__ == '__main__': main()")
     nodes = LocalNodes(str(tmp_path / "nodes"))
     for kind in ("head", "worker", "worker"):

@@ -26,7 +26,7 @@ class Cluster(FakeFleet):
         super().__init__()
         self.steps, self.work, self.made, self.answer = [], [], 0, {}
         self.reachable, self.fault, self.workers_say = True, lambda: None, ""
-        self.output = ""
+        self.output, self.late = "", None
 
     def up(self, when_busy="refuse", **changes):
         self.request = request_of(SPEC, {"when_busy": when_busy, "timeout": 1}, **changes)
@@ -88,6 +88,7 @@ class Cluster(FakeFleet):
             if limits.min and not any(each.node_type == group for each in self.present):
                 self.add(group)
         nodes = [{"id": each.id, "instance": each.id, "node_type": each.node_type, "ip": ""} for each in self.present]
+        nodes = [each for each in nodes if each["id"] != self.late or "autoscaler.py resume" in self.steps]
         running = dict.fromkeys(("ray_running", "autoscaler_running", "autoscaler_reported"), True)
         status = self.outline.model_dump() | running | {"nodes": nodes, "work": self.work, "address": "10.0.0.1:6379"}
         return subprocess.CompletedProcess(command, 0, json.dumps(status | self.answer), "")
@@ -134,6 +135,15 @@ def test_a_live_change_restarts_only_the_autoscaler_though_work_is_running(clust
     cluster.up(idle_timeout="9m", software={"pip": "six"})
     on_nodes = ["send", "prepare cpu-2 gpu-3", "switch cpu-2 gpu-3", "software.sh switch head"]
     assert (cluster.steps, cluster.terminated) == (["autoscaler.py hold", *on_nodes, "autoscaler.py resume"], [])
+
+
+@pytest.mark.software
+def test_a_worker_that_joins_during_an_update_does_not_keep_the_old_software(cluster):
+    cluster.late = "gpu-3"
+    cluster.up(software={"pip": "six"})
+    assert (cluster.steps[3], cluster.steps[-1]) == ("switch cpu-2", "catch up gpu-3")
+    cluster.up(workers={"gpu": {"env": {"RAY_new": "1"}}})
+    assert cluster.terminated == [["gpu-3"]]
 
 
 @pytest.mark.software

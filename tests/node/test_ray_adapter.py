@@ -15,6 +15,7 @@ from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEven
 from rayform.node import paths
 from rayform.node.ray_adapter import monitor
 from rayform.node.ray_adapter.autoscaler_log import SetupFailure, SetupFailures
+from rayform.node.ray_adapter.local_node import keep_runtime_envs_apart
 from rayform.node.ray_adapter.state import _JOB_KEY, _JOB_NAMESPACE, RayState, Refusal, work_of
 
 
@@ -114,3 +115,11 @@ def test_which_actors_are_work_and_which_of_those_are_the_users(module, name, is
     actor.function_descriptor.python_function_descriptor.module_name = module
     work = work_of(actor)
     assert (work and ("hidden" if work.is_rays_own else "shown"), work and work.node) == (seen, None)
+
+
+def test_local_nodes_unpack_a_jobs_folder_in_places_of_their_own(monkeypatch):
+    from ray._private import parameter, ray_constants
+
+    monkeypatch.setattr(ray_constants, "DEFAULT_RUNTIME_ENV_DIR_NAME", "shared")
+    keep_runtime_envs_apart("cpu-1")
+    assert parameter.RayParams().runtime_env_dir_name == "runtime_resources_cpu-1"

@@ -13,27 +13,27 @@ locate() {
 send() {
     locate "$1" "$2"
     [[ -e $path ]] || exit 44
-    path=$(realpath -- "$path")
-    echo "RAYFORM-COPY $(du -sb -- "$path" | cut -f 1)"
+    IFS= read -rd '' path < <(realpath -z -- "$path")
+    cd -- "${path%/*}/"
+    echo "RAYFORM-COPY $(du -sb "./${path##*/}" | grep -om 1 '^[0-9]*')"
     # 1 means that a file grew while it was read, as a log does.
-    tar --create --hard-dereference --file - --directory "${path%/*}/" "./${path##*/}" || (($? == 1))
+    tar --create --no-unquote --hard-dereference --file - "./${path##*/}" || (($? == 1))
 }
 
 # receive FOLDER PATH file|folder
 receive() {
     local unpack=(tar --extract --file - --no-same-owner --warning=no-timestamp)
     locate "$1" "$2"
-    if [[ -d $path || $path == */ ]]; then
+    if [[ -d $path || $path == */ || $3 == folder ]]; then
+        [[ -d $path || $path == */ ]] || unpack+=(--strip-components 2)
         mkdir -p -- "$path"
-        "${unpack[@]}" --directory "$path"
-    elif [[ $3 == folder ]]; then
-        mkdir -p -- "$path"
-        "${unpack[@]}" --directory "$path" --strip-components 2
+        cd -- "$path"
+        "${unpack[@]}"
     else
         mkdir -p -- "${path%/*}/"
         draft=$(mktemp -d "${path%/*}/.rayform-XXXXXX")
         trap 'rm -rf "$draft"' EXIT
-        "${unpack[@]}" --directory "$draft"
+        (cd "$draft" && "${unpack[@]}")
         find "$draft" -mindepth 1 -exec mv -fT {} "$path" ';'
     fi
 }

@@ -1,6 +1,7 @@
 """Ray's Jobs API, through a tunnel to the head."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -69,6 +70,7 @@ def open_jobs_api(head: Head) -> Iterator[JobsApi]:
     from ray.exceptions import RayError
     from ray.job_submission import JobSubmissionClient
 
+    logging.getLogger("ray.dashboard.modules.job.sdk").setLevel(logging.ERROR)  # It reports each closed connection.
     with head.connection.tunnel({port: 0}) as tunnel:
         try:
             yield JobsApi(JobSubmissionClient(f"http://127.0.0.1:{tunnel.ports[port]}"))

@@ -70,5 +70,6 @@ def keyed(items: Iterable[pulumi.Input[str]]) -> dict[str, pulumi.Input[str]]:
     return {digest(item, 8) if isinstance(item, str) else str(index): item for index, item in enumerate(items)}
 
 
-def first_line(text: str) -> str:
-    return text.partition("\n")[0]
+def first_line(text: str | None) -> str:
+    """Under Pulumi's mocks there may be no text."""
+    return (text or "").partition("\n")[0]

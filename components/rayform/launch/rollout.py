@@ -11,6 +11,7 @@ from rayform.launch.fleet import Fleet
 from rayform.launch.head_client import HeadClient
 from rayform.launch.process import say
 from rayform.launch.request import LaunchRequest
+from rayform.launch.sweep import sweep
 from rayform.node.messages import ClusterStatus, UpdatedWorker, UpdateStep, WorkerUpdate
 from rayform.render.node_commands import beside_a_container, script
 from rayform.spec import HEAD
@@ -26,6 +27,7 @@ class Rollout:
         self._deadline, self._head_restarts = deadline, HEAD in change.restarted
         self._container_script = script("container.sh", folder=beside_a_container(request.cluster))
         self._workers: list[UpdatedWorker] = []
+        self._not_joined: set[str] = set()
 
     def switch(self, status: ClusterStatus, last_check: Callable[[], None] | None) -> None:
         """Prepares the workers, and switches all nodes unless that or the check fails.
@@ -46,6 +48,23 @@ class Rollout:
         else:
             self._client.switch_software(restarts=HEAD in self._change.restarted)
 
+    def catch_up(self) -> set[str]:
+        """Sees to the workers that were just starting Ray when the update began, and have joined with the old software.
+
+        It comes after the new autoscaler's first round, which sets up all that had not joined by then. Returns the ids
+        of those that had to be removed.
+        """
+        if not (late := self._not_joined) or self._head_restarts:
+            return set()
+        self._choose_workers(self._client.status())
+        too_old = {worker.instance for worker in self._workers if worker.restarts} & late
+        self._workers = [worker for worker in self._workers if worker.instance in late - too_old]
+        if self._workers:
+            self._on_workers("catch up")
+        if too_old:
+            sweep(self._fleet, lambda node: node.id in too_old)
+        return too_old
+
     def _choose_workers(self, status: ClusterStatus) -> None:
         """The autoscaler sets up the workers that have not joined yet."""
         running = {node.id: node for node in self._fleet.nodes() if node.running and not node.is_head}
@@ -53,7 +72,7 @@ class Rollout:
             joined = {node.instance: node.id for node in status.nodes}
         else:
             joined, self._head_restarts = {id_: "" for id_, node in running.items() if node.was_set_up}, True
-        types = self._request.config["available_node_types"]
+        types, self._not_joined = self._request.config["available_node_types"], running.keys() - joined.keys()
         self._workers = [
             UpdatedWorker(
                 id=joined[node.id],

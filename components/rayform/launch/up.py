@@ -152,7 +152,8 @@ class _Launch:
         fleet, client = self.fleet, HeadClient(self.fleet, head)
         # Looked at first, as a local worker also stops running when the update stops its Ray.
         stopped = {node.id for node in fleet.nodes() if not node.running}
-        must_start_ray = self._send(client, change, is_dead)
+        rollout = Rollout(self.request, fleet, client, change, self.deadline)
+        must_start_ray = self._send(client, rollout, change, is_dead)
 
         def is_stale(node: Node) -> bool:
             group = group_of(node.node_type)
@@ -170,14 +171,14 @@ class _Launch:
                 self._start_ray(client)
         finally:
             client.resume_autoscaler()
-        return {node.id for node in stale}
+        return {node.id for node in stale} | rollout.catch_up()
 
-    def _send(self, client: HeadClient, change: Change, is_dead: bool) -> bool:
+    def _send(self, client: HeadClient, rollout: Rollout, change: Change, is_dead: bool) -> bool:
         """Switches all nodes to the new config, software and files, or none. It leaves the autoscaler stopped.
 
         Returns whether the head's Ray has still to be started.
         """
-        head, rollout = client.node, Rollout(self.request, self.fleet, client, change, self.deadline)
+        head = client.node
         try:
             try:
                 client.hold_autoscaler()

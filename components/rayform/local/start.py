@@ -10,7 +10,10 @@ from pathlib import Path
 
 from ray.scripts.scripts import main
 
+from rayform.node.ray_adapter.local_node import keep_runtime_envs_apart
+
 if __name__ == "__main__":
+    keep_runtime_envs_apart(Path.home().name)
     with Path(os.environ["RAY_TMPDIR"], "start.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         main()

@@ -130,7 +130,7 @@ class UpdatedWorker(BaseModel):
         return NEXT_CONTAINER if self.gets_new_container else CONTAINER
 
 
-UpdateStep = Literal["prepare", "switch", "discard"]
+UpdateStep = Literal["prepare", "switch", "discard", "catch up"]
 
 
 class WorkerUpdate(BaseModel):

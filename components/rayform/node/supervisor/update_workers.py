@@ -1,6 +1,7 @@
 """On the head: brings running workers to the head's software and files. Ray's autoscaler sets a node up only once.
 
-The launcher asks it first to prepare, and then to switch or to discard.
+The launcher asks it first to prepare, and then to switch or to discard. A worker that joined meanwhile
+catches up afterwards, in the way that a new one is set up.
 """
 
 import functools
@@ -34,7 +35,8 @@ class _Updater:
     def _failure_of(self, step: UpdateStep, worker: UpdatedWorker) -> str:
         """Does the step on one worker. One that has been terminated meanwhile does not count."""
         try:
-            {"prepare": self._prepare, "switch": self._switch, "discard": self._discard}[step](worker)
+            steps = {"prepare": self._prepare, "switch": self._switch, "discard": self._discard}
+            (steps | {"catch up": functools.partial(self._prepare, only_prepares=False)})[step](worker)
         except Exception as error:
             if self._runners.is_terminated(worker.instance):
                 return ""
@@ -42,15 +44,15 @@ class _Updater:
             return f"RAYFORM-FAILURE {worker.group} node {worker.instance}: {' '.join(str(reason).split())}"
         return ""
 
-    def _prepare(self, worker: UpdatedWorker) -> None:
+    def _prepare(self, worker: UpdatedWorker, only_prepares: bool = True) -> None:
         runner = self._runners.of(worker)
         runner.send(paths.SENT_FOLDER)
-        container = f"export RAYFORM_CONTAINER={worker.container}"
+        before = f"export RAYFORM_CONTAINER={worker.container}" + f" {paths.UPDATE_VARIABLE}=" * (not only_prepares)
         for command in self._update.initialization[worker.node_type]:
-            _checked(runner.on_the_machine(_reporting(worker, f"{container} && {command}")))
+            _checked(runner.on_the_machine(_reporting(worker, f"{before} && {command}")))
         if worker.gets_new_container:
             runner.start_container()
-        _checked(runner.beside_ray(_reporting(worker, " && ".join(self._update.setup[worker.node_type]))))
+        _checked(runner.beside_ray(_reporting(worker, " && ".join([before, *self._update.setup[worker.node_type]]))))
 
     def _switch(self, worker: UpdatedWorker) -> None:
         runner, switch = self._runners.of(worker), f"bash {paths.SENT_FOLDER}/software.sh switch {worker.group}"
@@ -80,9 +82,10 @@ def main() -> None:
     update, stamp = WorkerUpdate.model_validate_json(sys.stdin.read()), paths.state(places.WORKERS_HAVE)
     wanted = places.stamp_of(places.NEXT_PLAN) if places.NEXT_PLAN.exists() else ""
     restarted = [worker.id for worker in update.workers if worker.restarts]
-    if not restarted and stamp.exists() and stamp.read_text() == wanted:
-        return
-    atomic.write_text(stamp, "")  # Until the switch has finished, a worker may have either.
+    if update.steps != ["catch up"]:
+        if not restarted and stamp.exists() and stamp.read_text() == wanted:
+            return
+        atomic.write_text(stamp, "")  # Until the switch has finished, a worker may have either.
     updater = _Updater(update) if update.workers else None
     for step in update.steps:
         if step == "switch" and restarted and not update.head_restarts:
