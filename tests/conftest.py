@@ -38,3 +38,10 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "home").mkdir()
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def no_prices_from_earlier(tmp_path_factory, monkeypatch, request):
+    """`rayform check` reads the prices that the user's cache has."""
+    if request.node.get_closest_marker("cost"):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -3,10 +3,10 @@
 import pytest
 import yaml
 
+from rayform.core.cost import group_limits
 from rayform.node.messages import Outline
 from rayform.project import Project
 from rayform.project.load import checked_spec
-from rayform.render.config import group_limits
 from rayform.spec import Document, SpecError
 from rayform.spec.load import merge
 from rayform.targets import check_offline, target_named

@@ -48,8 +48,10 @@ jobs:
       - if: inputs.action == 'preview'
         run: |
           {
-            .venv/bin/rayform check "$(pulumi config get rayform:spec --stack "$STACK")" --stack "$STACK"
+            spec=$(pulumi config get rayform:spec --stack "$STACK")
+            .venv/bin/rayform check "$spec" --stack "$STACK"
             pulumi preview --stack "$STACK" --non-interactive --color never
+            .venv/bin/rayform cost "$spec" --stack "$STACK"
           } 2>&1 | tee "$RUNNER_TEMP/preview.txt"
       - id: comment
         if: ${{ !cancelled() && inputs.action == 'preview' }}

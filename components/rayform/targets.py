@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from rayform.client.cluster import Cluster
     from rayform.client.state import SavedCluster
+    from rayform.core.cost import Allocation, Estimate
     from rayform.core.plan import Contents
     from rayform.infra.context import Context, Deployment
     from rayform.launch.fleet import Fleet
@@ -43,6 +44,9 @@ class Target(Protocol):
 
     def doctor(self, spec: ClusterSpec, cluster: str, provider: ProviderSettings) -> Iterable[Finding]:
         """Checks this machine's tools and credentials, and the account's quotas."""
+
+    def cost(self, spec: ClusterSpec, provider: ProviderSettings) -> Estimate | Allocation:
+        """Looks the prices up. One that cannot be had is unknown, and no error."""
 
     def connect(self, saved: SavedCluster) -> Cluster:
         """Opens the way to the cluster, which need not be running."""

@@ -169,6 +169,7 @@ def test_over_ssh_beside_another_cluster_and_past_the_time_limit(slurm, tmp_path
     status = json.loads(project.rayform("status", "--json"))
     assert (status["groups"]["job"]["alive"], status["work"][0]["name"]) == (2, "a")
     assert 0 < status["seconds_left"] < 20 * 60
+    assert status["used"]["node_hours"] == pytest.approx(2 * (20 * 60 - status["seconds_left"]) / 3600, abs=0.01)
     assert project.rayform("ssh", "--node=n2", "echo on-$(hostname)").split()[-1] == "on-n2"
     assert "42\n" in project.rayform("submit", "python", "-c", "print(6 * 7)")
     assert "raylet.out" in project.rayform("logs", "nothing", fails=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import time
+from unittest.mock import Mock
 
 import pytest
 from ray.autoscaler._private import commands, updater
@@ -123,3 +124,22 @@ def test_local_nodes_unpack_a_jobs_folder_in_places_of_their_own(monkeypatch):
     monkeypatch.setattr(ray_constants, "DEFAULT_RUNTIME_ENV_DIR_NAME", "shared")
     keep_runtime_envs_apart("cpu-1")
     assert parameter.RayParams().runtime_env_dir_name == "runtime_resources_cpu-1"
+
+
+@pytest.mark.cost
+def test_every_launch_of_the_autoscaler_goes_through_our_check(monkeypatch):
+    from ray.autoscaler.node_provider import NodeProvider
+
+    class Provider(NodeProvider):
+        billed = None
+
+        def create_node(self, node_config, tags, count):
+            seen.append(count)
+
+    seen, name = [], "create_node_with_resources_and_labels"
+    monkeypatch.setattr(NodeProvider, name, getattr(NodeProvider, name))
+    monitor._check_each_launch(lambda node_type, count, listing, create: (seen.append(node_type), create(count - 1)))
+    config = Mock(get_cloud_node_config=lambda _: {}, get_config=lambda _, default: default)
+    adapter = NodeProviderAdapter(Provider({}, "a"), Mock(get_cached_autoscaling_config=lambda: config))
+    adapter._launch_nodes_by_type("gpu", 3, "request")
+    assert (adapter.poll_errors(), seen) == ([], ["gpu", 2])

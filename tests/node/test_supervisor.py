@@ -14,6 +14,7 @@ from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
 from rayform.node.supervisor import autoscaler, end_cluster, ending
 from rayform.node.supervisor.head import Supervisor
+from rayform.node.supervisor.meter import Meter
 from rayform.node.supervisor.stall_watch import STALLED_AFTER
 from rayform.node.supervisor.steering import read_troubles
 from tests.specs import config_of
@@ -26,7 +27,7 @@ class Head:
     def __init__(self):
         self.reported, self.told, self.autoscaler_calls = {}, [], []
         self.jobs = {}
-        self.supervisor = Supervisor(self, STARTED)
+        self.supervisor = Supervisor(self, Meter(), STARTED)
         self.first, self.second = self.config()["metadata"]["rayform"]["groups"]["cpu"]["node_types"]
 
     def job_ids(self):
@@ -41,7 +42,7 @@ class Head:
     def state(self, timeout):
         return RayState(**{"nodes": [], "starting": []} | self.reported)
 
-    def tell_drivers(self, message):
+    def tell_jobs(self, message):
         self.told.append(message)
 
     def config(self):

@@ -74,8 +74,8 @@ def deployer_checks(call):
         return [Check("ssm:StartSession", f"arn:aws:{each}") for each in resources]
     if call.service == "ssm":
         return [Check(f"ssm:{call.action}", f"arn:aws:ssm:us-west-2:{ACCOUNT}:parameter{given['Name']}")]
-    if call.service == "sts":
-        return [Check(f"sts:{call.action}", "*")]
+    if call.service in ("pricing", "sts"):
+        return [Check(f"{call.service}:{call.action}", "*")]
     if call.service == "iam":
         is_profile = "InstanceProfileName" in given
         arn = (

@@ -18,6 +18,7 @@ from werkzeug import Request, Response
 
 from rayform.aws.catalog import catalog
 from rayform.aws.images import PARAMETERS
+from tests.rig import aws_prices
 from tests.rig.aws_actions import s3_checks
 from tests.rig.aws_metadata import InstanceMetadata
 from tests.rig.hosts import LAUNCHER, gpu_files
@@ -81,6 +82,8 @@ class AwsCloud:
         """moto lets a network go with instances in it. EC2 would not."""
         self.files = lambda instance: gpu_files(catalog()[instance.instance_type].gpus)
         """Extra files for an instance's host."""
+        self.started, self.ended = {}, {}
+        """When each instance began and ceased to bill."""
         self._backends = ec2_backends
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._lock = threading.RLock()
@@ -141,6 +144,10 @@ class AwsCloud:
             return Response("{}")
         if call.action == "GetServiceQuota" and call.parameters["QuotaCode"] in self.quotas:
             return Response(json.dumps({"Quota": {"Value": self.quotas[call.parameters["QuotaCode"]]}}))
+        if call.action == "GetProducts":
+            return aws_prices.get_products(call.parameters)
+        if call.action == "DescribeSpotPriceHistory":
+            return aws_prices.spot_price_history(call.parameters, request.headers["Authorization"].split("/")[2])
         invocation = request.headers.get("amz-sdk-invocation-id")
         if not invocation or call.action.startswith("Describe"):
             return self._carry_out(request, call)
@@ -291,8 +298,10 @@ class AwsCloud:
 
     def _match_hosts(self):
         for instance in self.instances(states=["shutting-down", "stopped", "terminated"]):
+            self.ended.setdefault(instance.id, time.time())
             self.hosts.halt(instance.id)
         for instance in self.instances(states=["running"]):
+            self.started.setdefault(instance.id, time.time())
             # An instance with no key is one of a test's props, which needs no host.
             if instance.key_name not in instance.ec2_backend.key_pairs or instance.id in self.hosts:
                 continue

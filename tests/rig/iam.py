@@ -73,7 +73,7 @@ def checks_for(call, cloud, region="us-west-2"):
         (reservation,) = ec2.describe_instances(InstanceIds=[id_])["Reservations"]
         return Check(action, arn(f"instance/{id_}"), resource_tags(reservation["Instances"][0]) | context)
 
-    if call.action == "DescribeInstances":
+    if call.action in ("DescribeInstances", "DescribeSpotPriceHistory"):
         return [Check(action, "*")]
     if call.action == "TerminateInstances":
         return [on_instance(id_, {}) for id_ in listed("InstanceId")]

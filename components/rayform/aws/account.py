@@ -1,7 +1,8 @@
 """A sign-in to the AWS account that a stack's resources are in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from boto3.exceptions import Boto3Error
@@ -32,6 +33,17 @@ class Account:
 
     def client(self, service: Any, region: str | None = None, patient: bool = True) -> Any:
         return self._session.client(service, region_name=region, config=_RETRIES if patient else _ONE_TRY)
+
+
+def clients_for(region: str, provider_settings: ProviderSettings) -> Callable[[str, str], Any]:
+    """For questions whose answer is the same in every account. It signs in only when a client is wanted."""
+
+    @cache
+    def session() -> Any:
+        credentials = Credentials(region, provider_settings)
+        return credentials.session(credentials.environment())
+
+    return lambda service, where: session().client(service, region_name=where, config=_ONE_TRY)
 
 
 @contextmanager

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rayform.aws import prices
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
+from rayform.core.cost import Estimate, caps_of, group_limits
 from rayform.core.machines import Choice, Machine, check_machines, choices
 from rayform.core.names import bucket_name, digest, records_bucket
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
@@ -65,7 +67,13 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
             )
         for key in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
             yield Finding(group_key(name, "node_config", key), "is rayform's to set", OWNED_KEYS[key])
+    if spec.budget.hourly:  # The preview looks up the prices that are missing here.
+        known = prices.prices(prices.billables(spec), open_client=None)
+        yield from Estimate.of(group_limits(spec), known).too_dear(caps_of(spec))
     identity = settings(spec).identity
+    if spec.budget.total and identity.head_profile is not None and not spec.storage:
+        cause = "with your own head_profile, the head has no place for a record of spending that outlasts it"
+        yield Finding(("budget", "total"), cause, "set storage to the URL of a bucket that the head may write")
     if spec.storage is True and (identity.head_profile is not None or identity.worker_profile is not None):
         cause = "an existing instance profile gets no rights from rayform, so its nodes could not use a new bucket"
         yield Finding(("storage",), cause, "give the URL of a bucket that they may write, or set false")
@@ -126,6 +134,7 @@ def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetCon
             NodeType(each.name, each.group, machines[each.machine], {}, bool(each.spot)) for each in choices(spec)
         ],
         tags=settings(spec).tags,
+        billables=prices.billables(spec),
         autoscaler_packages=[AUTOSCALER_SDK],
         scratch_model="Amazon EC2 NVMe Instance Storage",
         credential_helper=lambda image: ("ecr-login", "amazon-ecr-credential-helper") if ecr_repository(image) else (),

@@ -49,6 +49,7 @@ class _AwsCluster:
             credentials=provider_settings(context.parent, "aws", AwsProviderSettings.model_fields),
             nodes=config.without_ids(spec, self.machines),
             quotas=needs_at_least(spec, quotas_used),
+            records_url=self.account.apply(partial(config.records_url, spec, self.cluster)),
         )
         self.options = context.options(depends_on=[self.lifecycle.gate])
         # Its name is unique in the region, so a second stack with this cluster name fails here.

@@ -8,7 +8,7 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from rayform.aws import quotas
+from rayform.aws import prices, quotas
 from rayform.aws.account import Account, explained
 from rayform.aws.credentials import AwsProviderSettings
 from rayform.aws.known_errors import KNOWN_ERRORS
@@ -21,6 +21,7 @@ from rayform.node.agent import boot_script
 from rayform.node.buckets import Bucket
 from rayform.node.clouds.ec2_retries import NOT_TAGGABLE_YET, retry_on
 from rayform.node.clouds.s3_bucket import S3Bucket
+from rayform.node.prices import Billables, Prices
 
 _NOT_GONE = ["pending", "running", "shutting-down", "stopping", "stopped"]
 _BATCH = 1000
@@ -69,6 +70,9 @@ class Ec2Fleet(SshFleet):
     def ends_itself(self, node_config: RayConfig) -> bool:
         return bool(boot_script.for_ec2(node_config))
 
+    def prices(self, billables: Billables) -> Prices:
+        return prices.prices(billables, lambda service, region: self._account.client(service, region, patient=False))
+
     def quotas(self, names: Collection[str]) -> dict[str, float]:
         limits, client = {}, self._account.client("service-quotas", patient=False)
         for code in names:
@@ -104,6 +108,7 @@ class Ec2Fleet(SshFleet):
                 public_address=each.get("PublicIpAddress"),
                 launched=each["LaunchTime"].timestamp(),
                 machine=each["InstanceType"],
+                zone=each["Placement"]["AvailabilityZone"],
                 is_spot=each.get("InstanceLifecycle") == "spot",
             )
             for each in instances

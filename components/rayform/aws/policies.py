@@ -118,6 +118,8 @@ def autoscaler(
         is_head = is_worker("ResourceTag") | {"aws:ResourceTag/ray-node-type": "head"}
         statements.append(allow("TerminateItself", ["ec2:TerminateInstances"], instances, StringEquals=is_head))
     if spot:
+        in_region = {"aws:RequestedRegion": scope.region}
+        statements.append(allow("ReadSpotPrices", ["ec2:DescribeSpotPriceHistory"], ["*"], StringEquals=in_region))
         # An account's first spot launch makes this role. It is account-wide, so no stack can own it.
         statements.append(
             allow(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from rayform.aws import config
+from rayform.core.cost import Estimate, group_limits
 
 if TYPE_CHECKING:
     import pulumi
@@ -39,6 +40,13 @@ class AwsTarget:
         from rayform.aws.doctor import examine
 
         return examine(spec, cluster, provider)
+
+    def cost(self, spec: ClusterSpec, provider: ProviderSettings) -> Estimate:
+        from rayform.aws import prices
+        from rayform.aws.account import clients_for
+
+        clients = clients_for(config.settings(spec).region, provider)
+        return Estimate.of(group_limits(spec), prices.prices(prices.billables(spec), clients))
 
     def connect(self, saved: SavedCluster) -> Cluster:
         from rayform.client.vm_cluster import VmCluster

@@ -7,6 +7,7 @@ import click
 from rayform.cli import (
     check,
     config,
+    cost,
     cp,
     dashboard,
     demo,
@@ -28,7 +29,7 @@ from rayform.cli import (
 from rayform.node.quick_exit import skip_the_last_collection
 
 _COMMANDS = [
-    *(demo.demo, init.init, check.check, import_.import_, render.render, doctor.doctor, slurm.slurm),
+    *(demo.demo, init.init, check.check, cost.cost, import_.import_, render.render, doctor.doctor, slurm.slurm),
     *(status.status, submit.submit, jobs.jobs, logs.logs, stop.stop, cp.cp, notebook.notebook),
     *(ssh.ssh, ssh_config.ssh_config, forward.forward, dashboard.dashboard, config.config),
 ]

@@ -14,8 +14,9 @@ def config(selection: Selection) -> None:
     ray exec "$(rayform config --stack dev)" 'ray status'
     """
     from rayform.launch.request import LaunchRequest
+    from rayform.launch.spending import Spending
     from rayform.launch.workspace import Workspace
-    from rayform.targets import AutoscaledTarget, target_named
+    from rayform.targets import AutoscaledTarget, open_fleet, target_named
 
     saved = selection.saved()
     if not isinstance(target_named(saved.target), AutoscaledTarget):
@@ -23,4 +24,6 @@ def config(selection: Selection) -> None:
     request = LaunchRequest.model_validate_json(saved.request)
     workspace = Workspace(request.cluster)
     workspace.write(request, saved.secrets)
+    if request.outline.budget.hourly or request.outline.budget.total:  # A head that `ray up` starts needs them.
+        Spending(request, saved.secrets, open_fleet(request, saved.secrets)).send()
     click.echo(workspace.config)

@@ -14,13 +14,14 @@ from rayform.core.times import duration
 
 if TYPE_CHECKING:
     from rayform.client.health import Health, ShownNode
+    from rayform.client.spending import Spending
 
 
 @click.command()
 @on_a_cluster
 @json_option
 def status(selection: Selection, as_json: bool) -> None:
-    """Show the nodes and their use, the work, and what stands in its way. Exits with 1 if unhealthy.
+    """Show the nodes and their use, the cost, the work, and what stands in its way. Exits with 1 if unhealthy.
 
     \b
     rayform status --stack prod
@@ -57,6 +58,7 @@ def print_health(health: "Health") -> None:
             for node in health.nodes
         ],
         ("node", "CPUs taken", "CPU load", "GPUs taken", "GPU load", "memory", "disk"): list(map(_use, health.nodes)),
+        ("cost of", "node-hours", "an hour now", "so far"): _costs(health.spending) if health.spending else [],
         ("running", "name"): [[each.kind, each.name] for each in health.work],
     }
     for headers, rows in tables.items():
@@ -64,11 +66,21 @@ def print_health(health: "Health") -> None:
             print_table(headers, rows)
             click.echo()
     lines = [
+        *([str(health.spending)] if health.spending else []),
+        *([f"The job has used {health.used}."] if health.used else []),
         *health.notes,
         *(f"not scaling: {reason}" for reason in health.not_scaling),
         *(f"unhealthy: {problem}" for problem in health.problems),
     ]
     click.echo("\n".join(lines + ["healthy"] * (not health.problems and not health.ended)))
+
+
+def _costs(spending: "Spending") -> list[list[object]]:
+    from rayform.node.prices import dollars
+
+    parts = {**spending.groups, **({"NAT": spending.network} if spending.network else {})}
+    hours = {name: f"{each.node_hours:.2f}" for name, each in spending.groups.items()}
+    return [[name, hours.get(name, ""), dollars(each.hourly), each.so_far] for name, each in parts.items()]
 
 
 def _identity(node: "ShownNode") -> tuple[str, str]:

@@ -12,8 +12,10 @@ from rayform.client.health import Health
 from rayform.client.places import NotThereError, Place
 from rayform.core.errors import LaunchError
 from rayform.core.times import moment
+from rayform.node.agent.messages import BUDGET_USED_UP
 from rayform.node.history import LIFE, SUMMARIES, Life, output_key
 from rayform.node.jobs import JobSummary
+from rayform.node.prices import dollars
 
 
 class NoHeadError(LaunchError):
@@ -76,6 +78,8 @@ class Cluster(ABC):
             why = f" Why it ended is not known: {error}."
         if life and life.ended:
             why = f" It ended {moment(life.ended)}, because {life.because}."
+            why += f" It had cost {dollars(life.dollars)}." if life.dollars else ""
+            fix = "Raise the budget, and run `pulumi up`." if life.because.startswith(BUDGET_USED_UP) else fix
         elif life:
             why = " It did not end itself, so somebody else or the cloud has removed it."
         return NoHeadError(f"{self.name} has no {what_is_missing}.{why} {fix}", life if life and life.ended else None)

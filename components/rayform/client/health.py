@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from rayform.client.spending import Spending
 from rayform.client.unrunnable import Capacity, capacities_of, why_unrunnable
+from rayform.core.cost import Allocation
 from rayform.core.plan import RayConfig
 from rayform.core.times import duration
 from rayform.launch.fleet import Fleet, Node
@@ -42,6 +44,9 @@ class Health(BaseModel):
     seconds_left: int | None = None
     """Until the cluster ends itself, if nothing changes."""
     ended: Life | None = None
+    spending: Spending | None = None
+    used: Allocation | None = None
+    """On Slurm, by the running job so far."""
 
     def add_work(self, work: Sequence[Work], waiting: Sequence[Demand], capacities: Sequence[Capacity]) -> bool:
         """Returns whether any of what waits could run on more nodes."""
@@ -64,7 +69,9 @@ def health_of(status: ClusterStatus, fleet: Fleet, config: RayConfig) -> Health:
     if could_grow or (status.demand and not status.waiting):  # An earlier release's head only counts what waits.
         full = [name for name, size in groups.items() if name != "head" and size.alive >= size.max]
         health.not_scaling += [f"group {name} is at its max" for name in full]
-    _add_machines(health, status, fleet.nodes())
+    machines = fleet.nodes()
+    health.spending = Spending.of(status, machines)
+    _add_machines(health, status, machines)
     _add_agents(health, status)
     _add_shutdown(health, status)
     return health
@@ -115,7 +122,7 @@ def _add_shutdown(health: Health, status: ClusterStatus) -> None:
     elif in_use and "idle" in because:
         health.notes.append(f"The cluster is not idle: {in_use}.")
     if (beat.unsure_because or in_use) and "idle" in because:
-        ends_at, because = beat.ends_by, "shutdown.after has passed"
+        ends_at, because = beat.ends_by, beat.ends_by_because
     if ends_at and status.agent_running:
         health.seconds_left = max(0, round(ends_at - status.time))
         health.notes.append(f"In {duration(health.seconds_left)} {because}, and the cluster ends.")

@@ -36,6 +36,8 @@ class Change:
     """Whether nodes are replaced because a command that has run on them was changed or removed."""
     is_overdue: bool = False
     """Whether it sets a `shutdown.after` that the cluster has reached already, or will within the warning time."""
+    is_over_budget: bool = False
+    """The same for a `budget.total`."""
 
     @property
     def replaces_all_nodes(self) -> bool:
@@ -43,7 +45,7 @@ class Change:
 
     @property
     def ends_all_work(self) -> bool:
-        return self.replaces_all_nodes or self.is_overdue or HEAD in self.restarted
+        return self.replaces_all_nodes or self.is_overdue or self.is_over_budget or HEAD in self.restarted
 
     @property
     def is_disruptive(self) -> bool:

@@ -11,6 +11,7 @@ from rayform.core.machines import Machine
 from rayform.core.names import digest, workspace_path
 from rayform.core.versions import DEFAULT_PYTHON, Versions, launcher_ray_version
 from rayform.node.messages import SoftwareToSend
+from rayform.node.prices import Billables
 from rayform.node.software.recipe import UvProject
 
 RayConfig: TypeAlias = dict[str, Any]
@@ -44,6 +45,7 @@ class TargetConfig:
     """The value of $RAYFORM_STORAGE. A leading ~ is the launcher's home folder."""
     records_url: str | None = None
     """A place of rayform's own that outlasts the head, if the cluster keeps records."""
+    billables: Billables = field(default_factory=Billables)
     head_setup: Sequence[str] = ()
     """Commands of the target's own, which follow the others."""
     head_options: str = "--port=6379"

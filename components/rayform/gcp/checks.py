@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 
+from rayform.core.cost import Estimate, caps_of, group_limits
 from rayform.core.machines import Machine, check_machines
+from rayform.gcp import prices
 from rayform.gcp.catalog import (
     ATTACHABLE,
     GPU_MODELS,
@@ -33,6 +35,9 @@ OWNED_KEYS = {
 
 
 def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> Iterator[Finding]:
+    if spec.budget.is_set:
+        estimate = Estimate.of(group_limits(spec), prices.prices(prices.billables(spec)))
+        yield from (*estimate.too_dear(caps_of(spec)), *estimate.unpriced(caps_of(spec)))
     for access in ("read", "write"):
         if is_output(getattr(spec.buckets, access)):
             yield Finding(("buckets", access), "on GCP, each item may be an Output, but not the whole list")

@@ -8,7 +8,7 @@ from typing import Any
 from rayform.core.machines import Choice, Machine, choices
 from rayform.core.names import records_bucket
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
-from rayform.gcp import checks, names
+from rayform.gcp import checks, names, prices
 from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
 from rayform.render.config import example_yaml
 from rayform.spec import HEAD, ClusterSpec, Finding, GcpSettings, Group
@@ -87,6 +87,7 @@ def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetCon
             for each in choices(spec)
         ],
         tags=settings(spec).labels,
+        billables=prices.billables(spec),
         autoscaler_packages=[AUTOSCALER_SDK],
         scratch_model="nvme_card[0-9]*",
         credential_helper=lambda image: ("gce",) if names.repository(image) else (),

@@ -49,6 +49,7 @@ class _GcpCluster:
             credentials=provider_settings(context.parent, "gcp", GcpProviderSettings.model_fields),
             nodes=config.without_ids(spec, self.machines),
             quotas=needs_at_least(spec, lambda choice: surely_used(spec, choice)),
+            records_url=config.records_url(spec, self.cluster),
         )
         self.options = context.options(depends_on=[self.services, self.lifecycle.gate])
         identity = self.settings.identity

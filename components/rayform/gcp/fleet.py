@@ -3,10 +3,9 @@
 import contextlib
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import datetime
 
 from rayform.core.plan import RayConfig
-from rayform.gcp import credentials
+from rayform.gcp import credentials, prices
 from rayform.gcp.errors import explained
 from rayform.gcp.known_errors import KNOWN_ERRORS
 from rayform.gcp.tools import tools
@@ -15,8 +14,18 @@ from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
 from rayform.node.agent import boot_script
 from rayform.node.buckets import Bucket
-from rayform.node.clouds.gcp_api import ALIVE, Api, GcpError, Instances, for_each, private_address, public_address
+from rayform.node.clouds.gcp_api import (
+    ALIVE,
+    Api,
+    GcpError,
+    Instances,
+    for_each,
+    private_address,
+    public_address,
+    started_at,
+)
 from rayform.node.clouds.gcs_bucket import GcsBucket
+from rayform.node.prices import Billables, Prices
 
 
 class GceFleet(SshFleet):
@@ -53,6 +62,9 @@ class GceFleet(SshFleet):
     def ends_itself(self, node_config: RayConfig) -> bool:
         return bool(boot_script.for_compute_engine(node_config))
 
+    def prices(self, billables: Billables) -> Prices:
+        return prices.prices(billables)
+
     def quotas(self, names: Collection[str]) -> dict[str, float]:
         limits: dict[str, float] = {}
         project = f"https://compute.googleapis.com/compute/v1/projects/{self._project}"
@@ -74,7 +86,7 @@ class GceFleet(SshFleet):
                     running=each["status"] in ALIVE,
                     private_address=private_address(each),
                     public_address=public_address(each),
-                    launched=datetime.fromisoformat(each["creationTimestamp"]).timestamp(),
+                    launched=started_at(each),
                     machine=each.get("machineType", "").rpartition("/")[2],
                     is_spot=each.get("scheduling", {}).get("provisioningModel") == "SPOT",
                 )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from rayform.gcp import config
+from rayform.core.cost import Estimate, group_limits
+from rayform.gcp import config, prices
 
 if TYPE_CHECKING:
     import pulumi
@@ -39,6 +40,9 @@ class GcpTarget:
         from rayform.gcp.doctor import examine
 
         return examine(spec, cluster, provider)
+
+    def cost(self, spec: ClusterSpec, provider: ProviderSettings) -> Estimate:
+        return Estimate.of(group_limits(spec), prices.prices(prices.billables(spec)))
 
     def connect(self, saved: SavedCluster) -> Cluster:
         from rayform.client.vm_cluster import VmCluster

@@ -10,9 +10,8 @@ from rayform.core.fingerprint import fingerprint, non_default_values
 from rayform.core.plan import Contents, Proof, RayConfig, TargetConfig
 from rayform.launch.drift import DriftReport
 from rayform.launch.request import Request
-from rayform.node.messages import PROTOCOL, Fingerprint, Outline
-from rayform.render.config import group_limits, ray_config, shutdown_times
-from rayform.render.specs_job import specs_job
+from rayform.node.messages import Fingerprint
+from rayform.render.config import outline, ray_config
 from rayform.spec import ClusterSpec
 
 Ids: TypeAlias = Mapping[str, object]
@@ -42,17 +41,10 @@ class Context:
         versions = replace(self.contents.versions, ray=report.ray or self.contents.versions.ray)
         return ray_config(self.spec, self.cluster, target, replace(self.contents, versions=versions), fingerprint)
 
-    def early_config(self, auth: RayConfig, fingerprint: Fingerprint) -> RayConfig:
+    def early_config(self, auth: RayConfig, nodes: TargetConfig, fingerprint: Fingerprint) -> RayConfig:
         """The part of the config that is known before any resource is: enough to find and reach the cluster."""
-        outline = Outline(
-            protocol=PROTOCOL,
-            groups=group_limits(self.spec),
-            fingerprint=fingerprint,
-            shutdown=shutdown_times(self.spec),
-            job=specs_job(self.spec, self.contents, fingerprint),
-            rays=self.contents.versions.rays,
-        )
-        return {"cluster_name": self.cluster, "auth": auth, "metadata": {"rayform": outline.model_dump()}}
+        known = outline(self.spec, nodes, self.contents, fingerprint)
+        return {"cluster_name": self.cluster, "auth": auth, "metadata": {"rayform": known.for_config()}}
 
     def request(self, config: RayConfig, place: dict[str, str], proof: Proof | None = None) -> str:
         spec = self.spec
@@ -69,6 +61,10 @@ class Context:
 
     def announce(self, report: DriftReport) -> DriftReport:
         """Tells the user, in the preview too, what this update does."""
+        if report.refusal:
+            raise pulumi.RunError(report.refusal)
+        if report.cost:
+            pulumi.log.info(report.cost, self.parent)
         if report.news:
             (pulumi.log.warn if report.disruptive else pulumi.log.info)(report.news, self.parent)
         return report

@@ -1,6 +1,7 @@
 """The command resources through which Pulumi runs the launcher on a cloud: gate, teardown and up."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -32,6 +33,7 @@ class Lifecycle:
         credentials: pulumi.Input[ProviderSettings],
         nodes: TargetConfig,
         quotas: Mapping[str, int],
+        records_url: pulumi.Input[str | None],
     ) -> None:
         """`nodes` and `quotas` are what the new nodes need. `nodes` has no ids, as no resource exists yet."""
         self._context, self._place, self._credentials = context, place, credentials
@@ -46,9 +48,12 @@ class Lifecycle:
         )
 
         def early_request(to_prove: Proof | None = None) -> pulumi.Output[str]:
-            return pulumi.Output.all(self._fingerprint, place).apply(
-                lambda known: context.request(context.early_config(auth, known[0]), known[1], to_prove)
-            )
+            def request(known: list[Any]) -> str:
+                fingerprint, where, records = known
+                config = context.early_config(auth, replace(nodes, records_url=records), fingerprint)
+                return context.request(config, where, to_prove)
+
+            return pulumi.Output.all(self._fingerprint, place, records_url).apply(request)
 
         key = known_or_empty(self.secrets.ssh_private_key)
         self._drift = self._steps.check_drift(

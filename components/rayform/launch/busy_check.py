@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rayform.core.changes import Change, Effect, classify
 from rayform.core.errors import LaunchError
@@ -12,6 +13,7 @@ from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableErr
 from rayform.launch.head_tags import change_from, has_other_software
 from rayform.launch.process import say
 from rayform.launch.request import Request
+from rayform.launch.spending import Spending
 from rayform.node.messages import ClusterStatus, Fingerprint, Outline
 
 _LISTED = 20
@@ -31,7 +33,8 @@ def change_to(request: Request, fleet: Fleet, head: Node, trusts_tags: bool = Tr
     except HeadError as error:
         if request.when_busy != "interrupt" and not isinstance(error, NeverStartedError):
             raise _may_be_busy(error) from None
-    return change_from(running, head, request.outline, applied) if running else Change(Effect.NONE)
+    change = change_from(running, head, request.outline, applied) if running else Change(Effect.NONE)
+    return replace(change, is_over_budget=Spending(request, None, fleet).is_overdue(head))
 
 
 def protect_work(request: Request, fleet: Fleet, head: Node, change: Change, silence_is_idle: bool = False) -> None:

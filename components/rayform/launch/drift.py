@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from dataclasses import replace
 
 from pydantic import BaseModel, Field
 
@@ -14,6 +15,7 @@ from rayform.launch.head_client import HeadClient, HeadError, HeadUnreachableErr
 from rayform.launch.head_tags import LAUNCH_TAG, change_from, has_new_time_limit, has_other_software, ray_to_keep
 from rayform.launch.request import Request, Secrets
 from rayform.launch.specs_job import HOW_TO_RERUN, wants_rerun
+from rayform.launch.spending import Spending
 from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
 from rayform.spec import HEAD
@@ -31,6 +33,9 @@ class DriftReport(BaseModel):
     replaces_the_head: bool = False
     ray: str | None = None
     """The running cluster's Ray, if it stays."""
+    cost: str = ""
+    refusal: str = ""
+    """Why the update cannot go ahead."""
 
 
 def with_any_rerun(report: DriftReport) -> DriftReport:
@@ -41,20 +46,35 @@ def with_any_rerun(report: DriftReport) -> DriftReport:
 
 
 def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_preview: bool) -> DriftReport:
-    report = _look(request, secrets, open_fleet, is_preview)
-    return with_any_rerun(report) if request.outline.job else report
-
-
-def _look(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_preview: bool) -> DriftReport:
     engine.leave_note(request.component, engine.UpdateNote(when_busy=request.when_busy, timeout=request.timeout))
-    if not request.launch:
-        return DriftReport(launch_id="")
+    fleet = None
     try:
         fleet = open_fleet(request, secrets)
         nodes = fleet.nodes()
+    except LaunchError as error:  # A new GCP project has prices before it has its APIs.
+        cost = Spending(request, None, fleet).summary() if fleet else ""
+        news = f"could not see whether the cluster is running: {error}"
+        return DriftReport(news=news, cost=cost) if request.launch else DriftReport(launch_id="", cost=cost)
+    head, spending = (
+        next((node for node in nodes if node.is_head and node.running), None),
+        Spending(request, None, fleet),
+    )
+    try:
+        spending.check_prices()
+        report = (
+            _look(request, secrets, fleet, head, nodes, is_preview) if request.launch else DriftReport(launch_id="")
+        )
+        if request.outline.budget.total and (not head or not head.was_set_up or report.replaces_the_head):
+            spending.check_total(spending.ledger(nodes))
     except LaunchError as error:
-        return DriftReport(news=f"could not see whether the cluster is running: {error}")
-    head = next((node for node in nodes if node.is_head and node.running), None)
+        return DriftReport(refusal=str(error))
+    report.cost = spending.summary(head, is_down=not head)
+    return with_any_rerun(report) if request.outline.job else report
+
+
+def _look(
+    request: Request, secrets: Secrets, fleet: Fleet, head: Node | None, nodes: list[Node], is_preview: bool
+) -> DriftReport:
     if not head:
         return _without_a_head(request, nodes)
     if not head.was_set_up:
@@ -84,6 +104,8 @@ def _compare(request: Request, fleet: Fleet, head: Node, running: Fingerprint, i
         except HeadError as error:
             unsure = f"{request.cluster}: its software changes, and the head could not be asked how: {error}"
     change = change_from(running, head, request.outline, applied)
+    if not change.replaces_all_nodes:
+        change = replace(change, is_over_budget=Spending(request, None, fleet).is_overdue(head))
     if change.is_disruptive or unsure:
         news = filter(None, [_news(request, head, change) * change.is_disruptive, unsure])
         return DriftReport(news="\n".join(news), disruptive=True, replaces_the_head=change.replaces_all_nodes)
@@ -114,6 +136,11 @@ def _check_health(request: Request, fleet: Fleet, head: Node, is_preview: bool) 
 def _news(request: Request, head: Node, change: Change) -> str:
     after = request.outline.shutdown.after
     age = time.time() - head.launched
+    if change.is_over_budget:
+        return (
+            f"{request.cluster} has used up the new budget.total, or nearly so, and all nodes end within minutes of"
+            f" this update. {DISKS_GO}"
+        )
     if change.is_overdue and after:
         return (
             f"{request.cluster} has run for {duration(age)}, and shutdown.after is {duration(after)}, so all nodes"

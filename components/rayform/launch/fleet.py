@@ -11,11 +11,14 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from rayform.core.cost import own_prices
 from rayform.core.plan import RayConfig
 from rayform.launch.process import say_phases
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.node.buckets import Bucket, Folder
+from rayform.node.ledger import Billed
 from rayform.node.paths import USUAL_PORTS
+from rayform.node.prices import Billables, Prices
 
 _LAST_WORDS_SECONDS = 5
 
@@ -32,6 +35,7 @@ class Node:
     """When the cloud started it, in seconds since 1970."""
     machine: str = ""
     is_spot: bool = False
+    zone: str = ""
 
     @property
     def is_head(self) -> bool:
@@ -40,6 +44,10 @@ class Node:
     @property
     def node_type(self) -> str:
         return self.tags.get("ray-user-node-type", "unknown")
+
+    @property
+    def billed(self) -> Billed:
+        return Billed(self.id, self.node_type, self.zone, self.launched)
 
     @property
     def is_from_autoscaler(self) -> bool:
@@ -111,6 +119,10 @@ class Fleet(ABC):
     def ends_itself(self, node_config: RayConfig) -> bool:
         """Whether such a node gets our boot script, which ends it if no head ever sets it up."""
         return False
+
+    def prices(self, billables: Billables) -> Prices:
+        """Never fails: a price that cannot be looked up is unknown."""
+        return own_prices(billables)
 
     def quotas(self, names: Collection[str]) -> dict[str, float]:
         """The limits of those of the quotas that can be read."""

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
 from rayform.launch.process import set_up_failure
+from rayform.node.ledger import LEDGER
 from rayform.node.messages import (
     PROTOCOL,
     ClusterMetadata,
@@ -67,6 +68,11 @@ class HeadClient:
         """The software that the nodes have. A head of format 1 has no such record."""
         text = self.run(f"cat {SENT_FOLDER}/pins/applied.json 2>/dev/null || true").strip()
         return TypeAdapter(Applied).validate_json(text.splitlines()[-1]) if text.endswith("}") else None
+
+    def ledger(self) -> str:
+        """The head's record of spending as JSON, or nothing."""
+        text = self.run(f"cat ~/.rayform/{LEDGER} 2>/dev/null || true").strip()
+        return text.splitlines()[-1] if text.endswith("}") else ""
 
     def hold_autoscaler(self) -> None:
         """Stops the autoscaler, and saves the config that it had."""

@@ -71,6 +71,8 @@ def scaling_problems(status: ClusterStatus, fleet: Fleet) -> list[str]:
         for node_type, reason in trouble.refusals.items():
             known = fleet.known_error(reason)
             lines.append(f"group {node_type}: {reason}" + (f" -> {known.fix}" if known else ""))
+        if trouble.over_budget:
+            lines.append(f"group {name}: {trouble.over_budget}")
         if trouble.failure:
             lines.append(f"group {name}: {trouble.failure}")
     return lines

@@ -23,6 +23,7 @@ from rayform.launch.ray_adapter.launcher import RayLauncher
 from rayform.launch.readiness import wait_until_usable
 from rayform.launch.request import LaunchRequest, Secrets
 from rayform.launch.rollout import Rollout
+from rayform.launch.spending import Spending
 from rayform.launch.sweep import sweep
 from rayform.launch.workspace import Workspace
 from rayform.node.messages import Fingerprint
@@ -48,7 +49,10 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str, l
             sweep(fleet)
             say(specs_job.HAS_BEEN_RUN)
             return last_output
-        launch = _Launch(request, fleet, workspace, launch_id, deadline=time.monotonic() + request.timeout)
+        spending = Spending(request, secrets, fleet)
+        spending.check_prices()
+        spending.send()
+        launch = _Launch(request, fleet, workspace, spending, launch_id, deadline=time.monotonic() + request.timeout)
         removed: set[str] = set()
         if head and not change.replaces_all_nodes:
             removed = launch.update(head, change, is_dead)
@@ -123,15 +127,21 @@ class _Launch:
     request: LaunchRequest
     fleet: Fleet
     workspace: Workspace
+    spending: Spending
     launch_id: str
     deadline: float
 
     def build(self) -> None:
         """Removes whatever nodes there are, and starts a new head and the minimum workers."""
         fleet = self.fleet
-        if fleet.nodes():
+        nodes = fleet.nodes()
+        ledger = self.spending.ledger(nodes)
+        self.spending.check_total(ledger)
+        if nodes:
             say("Removing the old nodes")
             sweep(fleet)
+        if ledger:
+            self.spending.hand_on(ledger)
         say(f"Starting the head of {self.request.cluster} (log: {self.workspace.log})")
         try:
             self._ray.start_cluster(self._early_workers())
@@ -231,7 +241,7 @@ class _Launch:
 
     def _mark(self, heads: list[Node]) -> None:
         """Records on the head what it now runs."""
-        self.fleet.tag(heads, tags_for(self.request.metadata, self.launch_id))
+        self.fleet.tag(heads, tags_for(self.request.metadata, self.launch_id) | self.spending.tags())
 
     def _early_workers(self) -> list[str]:
         """The node types to boot beside the head. They must end themselves if no head ever comes."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from rayform.core.cost import Estimate, caps_of, group_limits, own_prices
 from rayform.core.names import workspace_path
 from rayform.core.plan import Contents, NodeType, TargetConfig
+from rayform.node.prices import Billable, Billables
 from rayform.node.ray_adapter.startup import DAEMON
 from rayform.render.config import example_yaml
 from rayform.spec import ClusterSpec, Finding
@@ -16,9 +18,20 @@ _NODE_OPTIONS = (
 
 
 def check(spec: ClusterSpec) -> Iterator[Finding]:
+    yield from estimate(spec).too_dear(caps_of(spec))
     for place in spec.files:
         if not place.startswith("~/"):
             yield Finding(("files", place), "would overwrite this machine's own files", "use a place under ~/")
+
+
+def billables(spec: ClusterSpec) -> Billables:
+    return Billables(
+        node_types={name: Billable(group=name, own_price=each.price) for name, each in spec.groups.items()}
+    )
+
+
+def estimate(spec: ClusterSpec) -> Estimate:
+    return Estimate.of(group_limits(spec), own_prices(billables(spec)))
 
 
 def nodes_path(cluster: str) -> str:
@@ -46,6 +59,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         node_types=[NodeType(name, name, None, {}) for name in spec.groups],
         storage_url=storage_path(spec, cluster),
         records_url=f"{workspace_path(cluster)}/records" if spec.keeps_records else None,
+        billables=billables(spec),
         head_setup=[f'{DAEMON}=1 "$RAYFORM_PYTHON" -Pm rayform.local.agent start'],
         head_options=(
             "--port=$RAYFORM_GCS_PORT --dashboard-port=$RAYFORM_DASHBOARD_PORT"

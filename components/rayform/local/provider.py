@@ -13,6 +13,7 @@ from ray.autoscaler.command_runner import CommandRunnerInterface
 from ray.autoscaler.node_provider import NodeProvider
 
 from rayform.local.nodes import LocalNodes
+from rayform.node.ledger import Billed
 
 
 class LocalNodeProvider(NodeProvider):  # type: ignore[misc]
@@ -28,6 +29,10 @@ class LocalNodeProvider(NodeProvider):  # type: ignore[misc]
 
     def non_terminated_nodes(self, tag_filters: dict[str, str]) -> list[str]:
         return [node for node, tags in self._nodes.tags().items() if tag_filters.items() <= tags.items()]
+
+    def billed(self) -> list[Billed]:
+        tags = self._nodes.tags()
+        return [Billed(node, tags[node]["ray-user-node-type"], "", self._nodes.launched(node)) for node in tags]
 
     def is_running(self, node_id: str) -> bool:
         return node_id in self._nodes.tags()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from rayform.client.cluster import Cluster
     from rayform.client.state import SavedCluster
+    from rayform.core.cost import Estimate
     from rayform.infra.context import Context, Deployment
     from rayform.launch.fleet import Fleet
     from rayform.launch.request import ClusterRef, ProviderSettings, Secrets
@@ -35,6 +36,9 @@ class LocalTarget:
 
     def doctor(self, spec: ClusterSpec, cluster: str, provider: ProviderSettings) -> Iterable[Finding]:
         return ()
+
+    def cost(self, spec: ClusterSpec, provider: ProviderSettings) -> Estimate:
+        return config.estimate(spec)
 
     def connect(self, saved: SavedCluster) -> Cluster:
         from rayform.client.vm_cluster import VmCluster

@@ -35,6 +35,9 @@ class Bucket(ABC):
     @abstractmethod
     def download(self, key: str, path: Path, advance: Advance = unwatched) -> None: ...
 
+    def exists(self) -> bool:
+        return True
+
     def write_text(self, key: str, text: str) -> None:
         # In memory where it can be, as a head's disk may be full.
         with tempfile.NamedTemporaryFile("w", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:

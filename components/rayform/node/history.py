@@ -22,6 +22,8 @@ class Life(BaseModel):
     because: str = ""
     job_succeeded: bool = False
     """Whether it ended because the spec's job had succeeded."""
+    dollars: float | None = None
+    """What the stack's cluster had cost by then, over all of its lives."""
 
     @classmethod
     def ended_by(cls, job: JobSummary, now: float) -> Life:

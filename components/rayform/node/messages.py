@@ -10,7 +10,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from .agent.messages import Heartbeat
+from .ledger import Ledger
 from .paths import CONTAINER, NEXT_CONTAINER
+from .prices import Billables, Caps, Prices
 from .software.recipe import GroupDigests, Recipe
 
 PROTOCOL = 2
@@ -155,6 +157,17 @@ class Outline(Versioned):
     job: SpecsJob | None = None
     rays: str = ""
     """A specifier for the versions of Ray that will do."""
+    budget: Caps = Caps()
+    billables: Billables = Billables()
+    records_url: str | None = None
+    """Where the head says why the cluster ended, and what it has cost."""
+
+    @property
+    def minimums(self) -> dict[str, int]:
+        return {name: group.min for name, group in self.groups.items()}
+
+    def for_config(self) -> dict[str, Any]:
+        return self.model_dump() | {"billables": self.billables.model_dump(exclude_defaults=True)}
 
     def max_of(self, group: str) -> int:
         return self.groups[group].max if group in self.groups else 0
@@ -169,10 +182,8 @@ class ClusterMetadata(Outline):
     software: SoftwareToSend | None = None
     """Format 1 has the software in the config's commands."""
     tags: dict[str, str]
-    records_url: str | None = None
-    """Where the head says why the cluster ended."""
     jobs_url: str | None = None
-    """Where it saves the jobs that have ended."""
+    """Where the head saves the jobs that have ended."""
 
     @classmethod
     def in_config(cls, ray_config: Mapping[str, Any]) -> "ClusterMetadata":
@@ -219,6 +230,7 @@ class Trouble(BaseModel):
     failure: str = ""
     """Why the last node that started could not join."""
     paused: bool = False
+    over_budget: str = ""
 
 
 class Work(BaseModel):
@@ -272,6 +284,8 @@ class ClusterStatus(Outline):
     work: list[Work] = []
     draining: list[RayNode] = []
     disk_free_mb: int | None = None
+    ledger: Ledger | None = None
+    prices: Prices | None = None
     time: float = 0
     heartbeats: dict[str, Heartbeat] | None = None
     """The head's under "head", and each worker's under its node id. None if the head has no agent yet."""

@@ -1,14 +1,15 @@
 """The Ray cluster config."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from packaging.version import Version
 
+from rayform.core.cost import caps_of, group_limits
 from rayform.core.fingerprint import fingerprint, non_default_values
 from rayform.core.names import digest, workspace_path
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig
-from rayform.node.messages import PROTOCOL, ClusterMetadata, Fingerprint, GroupLimits, ShutdownTimes, SyncedFiles
+from rayform.node.messages import PROTOCOL, ClusterMetadata, Fingerprint, Outline, ShutdownTimes, SyncedFiles
 from rayform.node.paths import SENT_FOLDER
 from rayform.render import containers
 from rayform.render.node_commands import Commands
@@ -59,7 +60,7 @@ def ray_config(
         "worker_setup_commands": [],
         "head_start_ray_commands": commands.start(is_head=True),
         "worker_start_ray_commands": commands.start(is_head=False),
-        "metadata": {"rayform": _metadata(spec, cluster, target, contents, fingerprint).model_dump()},
+        "metadata": {"rayform": _metadata(spec, cluster, target, contents, fingerprint).for_config()},
     }
 
 
@@ -109,16 +110,22 @@ def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> RayCon
     return merged
 
 
-def group_limits(spec: ClusterSpec, node_types: Sequence[NodeType] = ()) -> dict[str, GroupLimits]:
-    limits = {HEAD: GroupLimits(max=0)}
-    limits |= {name: GroupLimits(min=group.min, max=group.max) for name, group in sorted(spec.workers.items())}
-    for each in node_types:
-        limits[each.group].node_types.append(each.name)
-    return limits
-
-
-def shutdown_times(spec: ClusterSpec) -> ShutdownTimes:
-    return ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after)
+def outline(spec: ClusterSpec, target: TargetConfig, contents: Contents, fingerprint: Fingerprint) -> Outline:
+    """Of the target's config it reads only what needs no cloud resource."""
+    groups = group_limits(spec)
+    for each in target.node_types:
+        groups[each.group].node_types.append(each.name)
+    return Outline(
+        protocol=PROTOCOL,
+        groups=groups,
+        fingerprint=fingerprint,
+        shutdown=ShutdownTimes(idle=spec.shutdown.idle, after=spec.shutdown.after),
+        job=specs_job(spec, contents, fingerprint),
+        rays=contents.versions.rays,
+        budget=caps_of(spec),
+        billables=target.billables,
+        records_url=target.records_url,
+    )
 
 
 def _metadata(
@@ -129,17 +136,11 @@ def _metadata(
         for place, entry in sorted(spec.files.items())
     ]
     return ClusterMetadata(
-        protocol=PROTOCOL,
-        groups=group_limits(spec, target.node_types),
-        fingerprint=fingerprint,
+        **dict(outline(spec, target, contents, fingerprint)) | {"rays": f"=={contents.versions.ray}"},
         ray=contents.versions.ray,
-        rays=f"=={contents.versions.ray}",
-        shutdown=shutdown_times(spec),
-        job=specs_job(spec, contents, fingerprint),
         monitoring=bool(spec.monitoring),
         files=files,
         software=software_to_send(spec, target, contents),
         tags=dict(target.tags),
-        records_url=target.records_url,
         jobs_url=jobs_url(spec, cluster, target.storage_url, target.records_url),
     )

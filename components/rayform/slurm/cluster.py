@@ -10,6 +10,7 @@ from rayform.client.health import GroupSize, Health, ShownNode
 from rayform.client.places import Place
 from rayform.client.shell_place import ShellPlace
 from rayform.client.unrunnable import Capacity
+from rayform.core.cost import Allocation
 from rayform.core.errors import LaunchError
 from rayform.core.times import duration
 from rayform.launch.head_client import refuse_newer_protocol
@@ -72,7 +73,7 @@ class SlurmCluster(Cluster):
         return SlurmConnection(name, head.login, head.user, head.run_folder)
 
     def health(self) -> Health:
-        _, head, (time_left, *_) = self._describe()
+        _, head, (times, *_) = self._describe()
         call = head.call(shlex.join(["python3", "-B", f"{head.run_folder}/head_duties.py"]))
         result = subprocess.run(call.words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if result.returncode:
@@ -85,7 +86,10 @@ class SlurmCluster(Cluster):
         problems = [f"{size.alive} of {size.min} nodes are alive"] if size.alive < size.min else []
         health = Health(problems=problems, groups={"job": size}, nodes=[ShownNode(**dict(each)) for each in seen.nodes])
         health.add_work(seen.work, seen.waiting, [Capacity.of(each, each.id, 1) for each in seen.nodes])
-        health.seconds_left = _seconds(time_left)
+        health.seconds_left, used = map(_seconds, times.split())
+        if used is not None:
+            gpus = sum(each.resources.get("GPU", 0) for each in seen.nodes)
+            health.used = Allocation(seen.count * used / 3600, gpus * used / 3600)
         if health.seconds_left is not None:
             health.notes.append(f"In {duration(health.seconds_left)} the job reaches its time limit, and ends.")
         return health
@@ -96,9 +100,9 @@ class SlurmCluster(Cluster):
         )
 
 
-def _seconds(time_left: str) -> int | None:
+def _seconds(text: str) -> int | None:
     """Reads squeue's [DAYS-][HOURS:]MINUTES:SECONDS. It may also say UNLIMITED."""
-    parts = time_left.replace("-", ":").split(":")[::-1]
+    parts = text.replace("-", ":").split(":")[::-1]
     if not all(map(str.isdigit, parts)):
         return None
     return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))

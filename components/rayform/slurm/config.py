@@ -16,7 +16,7 @@ from rayform.spec import ClusterSpec, Finding, SlurmSettings
 
 _SHARED_MODULES = (
     *("__init__.py", "atomic.py", "buckets.py", "history.py", "jobs.py", "messages.py", "monitoring.py", "paths.py"),
-    *("quick_exit.py", "ray_adapter/usage.py"),
+    *("ledger.py", "prices.py", "quick_exit.py", "ray_adapter/usage.py"),
     *("agent/__init__.py", "agent/messages.py"),
     *("ray_adapter/__init__.py", "ray_adapter/processes.py", "ray_adapter/startup.py", "ray_adapter/state.py"),
     *("software/__init__.py", "software/recipe.py", "software/records.py", "software/venvs.py"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from rayform.core.cost import Allocation
 from rayform.slurm import config
 
 if TYPE_CHECKING:
@@ -38,6 +39,12 @@ class SlurmTarget:
 
         on_login_node = {"sbatch": "run this on the login node, or set slurm.ssh"}
         return of_tools({"ssh": SSH_TOOLS["ssh"]} if config.settings(spec).ssh else on_login_node)
+
+    def cost(self, spec: ClusterSpec, provider: ProviderSettings) -> Allocation:
+        slurm = config.settings(spec)
+        gpus = int(slurm.gpus.rpartition(":")[2]) if slurm.gpus else None
+        hours = slurm.nodes * slurm.time / 3600
+        return Allocation(hours, None if gpus is None else hours * gpus)
 
     def connect(self, saved: SavedCluster) -> Cluster:
         from rayform.slurm.cluster import SlurmCluster

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
 
 from rayform.spec.aws import AwsGroupKeys, AwsSettings
+from rayform.spec.budget import Budget
 from rayform.spec.declarations import (
     ALL,
     AUTOSCALED,
@@ -72,6 +73,8 @@ class Group(GcpGroupKeys, AwsGroupKeys, Additions):
     """Use spot machines: `true`, or a mapping with the keys below."""
     disk_gb: Annotated[Count, Field(ge=8, le=65536), OnChange.NODES, CLOUDS] = 100
     """The size of the root disk."""
+    price: Annotated[Price | None, OnChange.LIVE, AUTOSCALED] = None
+    """Dollars an hour for one node with its disk, in place of the cloud's list price."""
     placement_group: Annotated[bool, OnChange.NODES, CLOUDS] = False
     """Put the group's nodes close together, in one zone."""
     capacity_reservation: Annotated[Text | None, OnChange.NODES, CLOUDS] = None
@@ -147,6 +150,8 @@ class ClusterSpec(Model):
     """Workers beyond a group's `min` are removed when they have been idle for this long."""
     shutdown: Annotated[Shutdown, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use slurm.time")] = Shutdown()
     """End the whole cluster, head included. Off by default, as it discards local data."""
+    budget: Annotated[Budget, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use slurm.nodes and slurm.time")] = Budget()
+    """Caps on what the cluster costs."""
     job: Annotated[Job | None, OnChange.LIVE, ALL] = None
     """A command that `pulumi up` starts once the cluster is ready, or a mapping with the keys below."""
     monitoring: Annotated[bool | None, OnChange.HEAD, CLOUDS | SLURM] = None
@@ -191,12 +196,13 @@ class ClusterSpec(Model):
 
     @property
     def ends_itself(self) -> bool:
-        return bool(self.shutdown.idle or self.shutdown.after or (self.job and self.job.then == "shutdown"))
+        after_its_job = self.job and self.job.then == "shutdown"
+        return bool(self.shutdown.idle or self.shutdown.after or self.budget.total or after_its_job)
 
     @property
     def keeps_records(self) -> bool:
-        """Whether the cluster needs a place that outlasts its head, for why it ended and for its jobs' output."""
-        return self.ends_itself or self.job is not None
+        """Whether the cluster needs a place that outlasts its head: for why it ended, its cost and its jobs."""
+        return self.ends_itself or self.budget.is_set or self.job is not None
 
     def software_of(self, group: str) -> Additions:
         return self.software.plus(self.head if group == HEAD else self.workers[group])
@@ -223,6 +229,9 @@ class ClusterSpec(Model):
             yield Finding((HEAD, key), "only workers have a fallback", "give the head one choice")
         if self.job and has_groups and not self.launch:
             yield Finding(("job",), "is started by `pulumi up`, which `launch: false` prevents", "remove one of them")
+        if self.budget.is_set and has_groups and not self.launch:
+            cause = "needs the prices that `pulumi up` gives the head, which `launch: false` prevents"
+            yield Finding(("budget",), cause, "remove one of them")
         for name, group in self.workers.items():
             if group.min > group.max:
                 yield Finding(

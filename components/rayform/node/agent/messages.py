@@ -13,6 +13,7 @@ T = TypeVar("T", bound="Message")
 
 ENDING_NOTICE = 5 * 60
 """For how many seconds users are warned before a cluster ends itself."""
+BUDGET_USED_UP = "budget.total is used up"
 
 
 @dataclass
@@ -36,7 +37,8 @@ class Heartbeat(Message):
     """When the cloud takes a spot worker back, or when a head ends its cluster. Zero if no end is in sight."""
     ends_because: str = ""
     ends_by: float = 0
-    """When `shutdown.after` ends the cluster, however busy it is."""
+    ends_by_because: str = "shutdown.after has passed"
+    """When and why the cluster ends, however busy it is."""
     in_use: str = ""
     """What keeps the cluster from being idle."""
     unsure_because: str = ""
@@ -47,7 +49,7 @@ class Heartbeat(Message):
 
 @dataclass
 class Report(Message):
-    """From the head's supervisor: all that the agent needs to enforce `shutdown`."""
+    """From the head's supervisor: all that the agent needs to enforce `shutdown` and `budget.total`."""
 
     started: float = 0
     idle: int = 0
@@ -57,3 +59,5 @@ class Report(Message):
     last_used: float = 0
     unsure_because: str = ""
     end_now_because: str = ""
+    budget_ends: float = 0
+    """When `budget.total` is used up at today's rate, or zero."""

@@ -73,7 +73,7 @@ class HeadAgent(Agent):
     def __init__(self, machine: Machine, now: float) -> None:
         super().__init__(machine, now)
         self._report, self._reported_at = Report(), 0.0
-        self._warned: set[tuple[float, bool]] = set()
+        self._warned: set[tuple[str, bool]] = set()
 
     def keep_supervisor(self, now: float) -> None:
         if report := self.supervisor.new_report(now):
@@ -95,7 +95,7 @@ class HeadAgent(Agent):
         beat.unsure_because = report.unsure_because if self.clock.idle else ""
         if beat.in_use or beat.unsure_because:
             self.clock.last_used = now
-        beat.ends_by = self.clock.latest_end()
+        beat.ends_by, beat.ends_by_because = self.clock.latest_end()
         beat.ends_at, beat.ends_because = (
             (now, report.end_now_because) if report.end_now_because else self.clock.heads_end()
         )
@@ -109,8 +109,10 @@ class HeadAgent(Agent):
         notice = ENDING_NOTICE
         if beat.ends_at == self.clock.last_used + self.clock.idle:
             notice = min(notice, self.clock.idle // 2)
-        occasion = (beat.ends_at, seconds_left <= _LAST_WARNING)
-        if seconds_left <= notice and occasion not in self._warned:
+        occasion = (beat.ends_because, seconds_left <= _LAST_WARNING)
+        if seconds_left > notice:
+            self._warned.clear()
+        elif occasion not in self._warned:
             self._warned.add(occasion)
             self.machine.warn(
                 f"rayform: in {seconds_left:.0f} s {beat.ends_because}. The cluster then ends, and its disks are lost."

@@ -9,6 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any, TypeVar
 
 from google.auth.exceptions import TransportError
@@ -181,6 +182,10 @@ class Instances:
             if error.status != 404:
                 raise
             return None
+
+
+def started_at(instance: Json) -> float:
+    return datetime.fromisoformat(instance["creationTimestamp"]).timestamp()
 
 
 def private_address(instance: Json) -> str | None:

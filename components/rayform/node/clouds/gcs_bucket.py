@@ -5,7 +5,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from ..buckets import Advance, Bucket, draft_of, unwatched
-from .gcp_api import Api, may_pass, retried
+from .gcp_api import Api, GcpError, may_pass, retried
 
 _HOST = "https://storage.googleapis.com"
 _PIECE = 2**20
@@ -15,6 +15,15 @@ class GcsBucket(Bucket):
     def __init__(self, url: str, api: Api) -> None:
         super().__init__(url)
         self._api, self._objects = api, f"storage/v1/b/{self.name}/o"
+
+    def exists(self) -> bool:
+        try:
+            self._api.call("GET", f"{_HOST}/{self._objects}", maxResults="1")
+        except GcpError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
 
     def sizes(self, start: str) -> dict[str, int]:
         found = self._api.items(f"{_HOST}/{self._objects}", prefix=self.prefix + start)

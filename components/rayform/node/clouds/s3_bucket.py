@@ -11,6 +11,15 @@ class S3Bucket(Bucket):
         super().__init__(url)
         self._s3 = client
 
+    def exists(self) -> bool:
+        try:
+            self._s3.head_bucket(Bucket=self.name)
+        except self._s3.exceptions.ClientError as error:
+            if error.response["Error"]["Code"] != "404":
+                raise
+            return False
+        return True
+
     def sizes(self, start: str) -> dict[str, int]:
         pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=self.prefix + start)
         return {

@@ -4,6 +4,8 @@ import os
 import runpy
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .. import paths
@@ -26,7 +28,8 @@ def arguments() -> list[str]:
     ]
 
 
-def run(command_line: list[str]) -> None:
+def run(command_line: list[str], checked_launch: Callable[..., None]) -> None:
+    _check_each_launch(checked_launch)
     _number_reports_from_the_clock()
     _report_the_clouds_reason()
     _spare_the_head(os.environ["RAY_CLOUD_INSTANCE_ID"])
@@ -69,6 +72,18 @@ def _report_the_clouds_reason() -> None:
         return updated
 
     InstanceManager._update_instance = staticmethod(with_details)
+
+
+def _check_each_launch(checked_launch: Callable[..., None]) -> None:
+    """It gets the node type, the count, a function that lists the nodes, and one that creates some."""
+    from ray.autoscaler.node_provider import NodeProvider
+
+    def create(provider: Any, node_config: Any, tags: dict[str, str], count: int, *_: Any) -> None:
+        checked_launch(
+            tags["ray-user-node-type"], count, provider.billed, partial(provider.create_node, node_config, tags)
+        )
+
+    NodeProvider.create_node_with_resources_and_labels = create
 
 
 def _spare_the_head(head: str) -> None:

@@ -1,5 +1,6 @@
 """Reads the state of the running Ray."""
 
+import contextlib
 import json
 import os
 import re
@@ -21,7 +22,7 @@ from ray.core.generated.gcs_pb2 import ActorTableData
 from ..agent.messages import Heartbeat
 from ..jobs import JobSummary
 from ..messages import Bundle, Demand, LabelRule, RayNode, StartingNode, Work
-from ..paths import USUAL_PORTS
+from ..paths import USUAL_PORTS, ray_logs
 from .processes import GCS_PORT
 from .startup import ENVIRONMENT
 
@@ -228,11 +229,18 @@ class Ray:
         kind = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION
         return bool(self._gcs.drain_node(node_id, kind, reason, int(deadline * 1000))[0])
 
-    def tell_drivers(self, message: str) -> None:
+    def tell_jobs(self, message: str) -> None:
         """Puts the message into the output of every running job."""
         from ray._private.utils import publish_error_to_driver
 
         publish_error_to_driver("rayform", message, gcs_client=self._gcs)
+        # That reaches only a job which has called ray.init().
+        drivers = self._gcs.get_all_job_info(timeout=30).values()
+        reached = {job.config.metadata.get("job_submission_id") for job in drivers if not job.is_dead}
+        for job in self.jobs():
+            if job.state == "RUNNING" and job.name not in reached:
+                with contextlib.suppress(OSError), (ray_logs() / f"job-driver-{job.name}.log").open("a") as log:
+                    print(message, file=log)
 
 
 def work_of(actor: Any) -> Work | None:

@@ -6,10 +6,10 @@
 
 exists() { docker inspect --type container "$1" >/dev/null 2>&1; }
 
-# The time of the first start, the records of jobs, and the sign that an update is under way.
+# The time of the first start, the records of jobs and of spending, and the sign that an update is under way.
 hand_over() {
     local name changed
-    for name in started jobs.json config-before-update.json; do
+    for name in started jobs.json run.json spending.json prices.json config-before-update.json; do
         changed=$(docker exec ray bash -c "stat -c %Y ~/.rayform/$name" 2>/dev/null) || continue
         docker exec ray bash -c "cat ~/.rayform/$name" |
             docker exec -i ray-next bash -c "cat >~/.rayform/$name && touch -d @$changed ~/.rayform/$name"

@@ -102,4 +102,6 @@ def main() -> None:
     if step := {"hold": hold, "undo": undo, "resume": resume}.get(sys.argv[1]):
         step()
     else:
-        monitor.run(sys.argv[1:])
+        from .hourly_cap import HourlyCap  # The other steps start faster without its imports.
+
+        monitor.run(sys.argv[1:], HourlyCap().launch)

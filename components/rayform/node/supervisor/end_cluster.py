@@ -7,9 +7,12 @@ import traceback
 from collections.abc import Callable
 
 from .. import paths
+from ..agent.messages import BUDGET_USED_UP
 from ..history import Life
+from ..messages import ClusterMetadata
 from ..ray_adapter import providers
 from . import autoscaler, ending, job_history
+from .meter import Meter
 from .recorder import Recorder
 
 _PAUSES = (5, 30, 0)
@@ -33,8 +36,18 @@ def main() -> None:
         recorder, ended = Recorder(), [job.cut_short(life.because) for job in jobs]
         if not _succeeds(lambda: recorder.save_jobs(config, ended, logs)):
             life.because += ", and the jobs' output could not be saved"
+        _succeeds(lambda: _close_the_ledger(life, ClusterMetadata.in_config(config).budget.total))
         _succeeds(lambda: recorder.save_life(config, life))
     provider.terminate_nodes(provider.non_terminated_nodes({"ray-node-type": "head"}))
+
+
+def _close_the_ledger(life: Life, total: float | None) -> None:
+    meter = Meter()
+    if life.because.startswith(BUDGET_USED_UP):
+        meter.note(ended_by=total or 0)
+    meter.read(at_the_latest=time.time())
+    life.dollars = meter.ledger.total if meter.prices else None
+    meter.save_to_the_bucket()
 
 
 def _succeeds(save: Callable[[], None]) -> bool:

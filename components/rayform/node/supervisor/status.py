@@ -48,16 +48,18 @@ def status(wait: float, with_work: bool) -> ClusterStatus:
     answer.autoscaler_running, answer.dashboard_running = autoscaler_process() is not None, dashboard_listens()
     if with_work:
         from ..ray_adapter.usage import add_usage
+        from .meter import current_prices, saved_ledger
 
         answer.work, answer.waiting = ray.running_work(), state.waiting
         add_usage(answer.nodes)
+        answer.budget, answer.ledger, answer.prices = metadata.budget, saved_ledger(), current_prices()
     return answer
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wait", type=float, default=0, help="seconds to wait for the minimum workers")
-    parser.add_argument("--work", action="store_true", help="add jobs, actors, what waits and what is in use")
+    parser.add_argument("--work", action="store_true", help="add jobs, actors, what waits, use and cost")
     arguments = parser.parse_args()
     try:
         print(status(arguments.wait, arguments.work).model_dump_json())

@@ -1,6 +1,7 @@
 """Steers Ray's autoscaler through the limits in its config, which it reads again every few seconds."""
 
 import json
+import math
 import time
 from collections import Counter
 
@@ -8,16 +9,19 @@ from pydantic import TypeAdapter
 
 from .. import atomic, paths
 from ..messages import ClusterMetadata, GroupLimits, Trouble
+from ..prices import dollars
 from ..ray_adapter.autoscaler_log import SetupFailures
 from ..ray_adapter.state import Ray, RayState, Refusal
 from .group_policy import GroupPolicy
+from .hourly_cap import OVER_BUDGET
+from .meter import Meter
 
 _BY_GROUP = TypeAdapter(dict[str, Trouble])
 
 
 class Steering:
-    def __init__(self, ray: Ray, now: float) -> None:
-        self._ray, self._started = ray, int(now)
+    def __init__(self, ray: Ray, meter: Meter, now: float) -> None:
+        self._ray, self._meter, self._started = ray, meter, int(now)
         self._setup_failures = SetupFailures()
         self._policies: dict[str, GroupPolicy] = {}
         self._known_refusals: frozenset[Refusal] = frozenset()
@@ -28,7 +32,8 @@ class Steering:
         """Tells each group's policy what has happened, and writes the limits and the troubles that follow."""
         text = paths.ray_config().read_text()
         config = json.loads(text)
-        groups = {name: group for name, group in ClusterMetadata.in_config(config).groups.items() if name != "head"}
+        metadata = ClusterMetadata.in_config(config)
+        groups = {name: group for name, group in metadata.groups.items() if name != "head"}
         alive = Counter(node.node_type for node in state.nodes)
         starting = Counter(node.node_type for node in state.starting)
         self._inform_policies(groups, state, alive, now)
@@ -37,16 +42,31 @@ class Steering:
         for name, group in groups.items():
             policy = self._policies[name]
             minimum = max(group.min, min(group.max, self._size_to_keep(name, group, state)))
+            over_budget = ""
             for node_type, (low, high) in policy.limits(minimum, group.max, alive, starting, now).items():
-                config["available_node_types"][node_type] |= {"min_workers": low, "max_workers": high}
-            if trouble := policy.trouble(now):
-                troubles[name] = trouble
+                most, why = self._affordable(node_type, metadata, alive + starting)
+                if most < high and (state.waiting or most < low):
+                    over_budget = why
+                limits = {"min_workers": int(min(low, most)), "max_workers": int(min(high, most))}
+                config["available_node_types"][node_type] |= limits
+            if (trouble := policy.trouble(now)) or over_budget:
+                troubles[name] = (trouble or Trouble()).model_copy(update={"over_budget": over_budget})
         self._last_state = state
         # Unless `ray up` has just sent a new one.
         if config != json.loads(text) and paths.ray_config().read_text() == text:
             atomic.write_text(paths.ray_config(), json.dumps(config))
         if troubles != read_troubles():
             atomic.write_text(paths.state(paths.TROUBLES), _BY_GROUP.dump_json(troubles).decode())
+
+    def _affordable(self, node_type: str, metadata: ClusterMetadata, in_ray: Counter[str]) -> tuple[float, str]:
+        """How many such nodes `budget.hourly` allows, and a reason if it allows no more. It never removes one."""
+        prices, hourly = self._meter.prices, metadata.budget.hourly
+        if not hourly or not prices:
+            return math.inf, ""
+        running = self._meter.ledger.counts | in_ray
+        room, own = prices.room_for(node_type, hourly, running, metadata.minimums), prices.node_types.get(node_type)
+        why = f"another node, at {dollars(own.most if own else None)} an hour, {OVER_BUDGET} ({dollars(hourly)})"
+        return running[node_type] + room, "" if room else why
 
     def _size_to_keep(self, name: str, group: GroupLimits, state: RayState) -> int:
         """Holds a group at its size while a busy node drains. Ray would wait until that node's work had died."""
@@ -71,7 +91,7 @@ class Steering:
 
         for refusal in sorted(state.refusals - self._known_refusals, key=lambda each: each.time):
             # An older one is from the autoscaler that an update has just stopped.
-            if refusal.time >= self._started and refusal.node_type in group_of:
+            if refusal.time >= self._started and refusal.node_type in group_of and OVER_BUDGET not in refusal.reason:
                 self._policies[group_of[refusal.node_type]].refused(refusal.node_type, refusal.reason, now)
         self._known_refusals = state.refusals
 
@@ -81,7 +101,7 @@ class Steering:
             message = f"group {failure.group}: node {failure.instance} could not join: {failure.reason}"
             with paths.state("failures.log").open("a") as file:
                 print(time.strftime("%FT%TZ", time.gmtime(now)), message, file=file)
-            self._ray.tell_drivers(f"rayform: {message}")
+            self._ray.tell_jobs(f"rayform: {message}")
 
 
 def read_troubles() -> dict[str, Trouble]:

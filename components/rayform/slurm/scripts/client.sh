@@ -74,15 +74,15 @@ wait_for() {
     answer "$(cat "$run/token" 2>/dev/null)" # It is gone if the spec's job has ended already.
 }
 
-# Answers with the running job's folder, user, facts, token, time left and nodes, if Ray is up in it.
+# Answers with the running job's folder, user, facts, token, time left and used, and nodes, if Ray is up in it.
 describe() {
-    local listed job left run
-    listed=$(own_jobs --states=RUNNING --format='%i %L')
-    read -r job left <<<"$listed"
+    local listed job times run
+    listed=$(own_jobs --states=RUNNING --format='%i %L %M')
+    read -r job times <<<"$listed"
     [[ -n $job ]] || return 0
     run=$(run_folder "$job")
     [[ -f $run/ready && ! -e $run/stop ]] || return 0
-    printf 'RAYFORM %s\n' "$run" "$(id -un)" "$(<"$run/ready")" "$(<"$run/token")" "$left"
+    printf 'RAYFORM %s\n' "$run" "$(id -un)" "$(<"$run/ready")" "$(<"$run/token")" "$times"
     sed 's/^/RAYFORM /' "$run/joined"
 }
 

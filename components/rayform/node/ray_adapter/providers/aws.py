@@ -1,13 +1,15 @@
 """Ray's EC2 node provider, made to cope with eventual consistency, throttling and partial launches."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ray.autoscaler._private.aws import node_provider
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider, to_aws_format
 
 from ...agent import boot_script
+from ...clouds import ec2_billing
 from ...clouds.ec2_retries import NEW_PROFILE, NOT_TAGGABLE_YET, OVERLOADED, retry_on
+from ...ledger import Billed
 
 _TYPES_IN_A_CALL = 100
 
@@ -32,6 +34,12 @@ class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
 
         node_provider.list_ec2_instances = own_types
         return AWSNodeProvider.fillout_available_node_types_resources(cluster_config)
+
+    def billed(self) -> list[Billed]:
+        return ec2_billing.billed(self.ec2.meta.client, self.cluster_name)
+
+    def spot_prices(self, machines: Collection[str]) -> dict[str, dict[str, float]]:
+        return ec2_billing.spot_prices(self.ec2.meta.client, machines)
 
     def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
         """Tags the node at once. Ray's own version batches tags, and deadlocks after one failed call."""

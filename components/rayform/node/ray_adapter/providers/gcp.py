@@ -30,7 +30,9 @@ from ...clouds.gcp_api import (
     private_address,
     public_address,
     retried,
+    started_at,
 )
+from ...ledger import Billed
 
 # Below Ray's logger, so that it writes to the autoscaler's log.
 logger = logging.getLogger("ray.autoscaler.rayform")
@@ -57,6 +59,13 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
             name
             for name, instance in listed.items()
             if instance["status"] in ALIVE and tag_filters.items() <= instance["labels"].items()
+        ]
+
+    def billed(self) -> list[Billed]:
+        return [
+            Billed(each["name"], each["labels"].get("ray-user-node-type", "unknown"), self._zone, started_at(each))
+            for each in self._instances.of_cluster(self.cluster_name)
+            if each["status"] in ALIVE
         ]
 
     def is_running(self, node_id: str) -> bool:
