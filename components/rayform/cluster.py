@@ -42,8 +42,11 @@ class RayCluster(pulumi.ComponentResource):
                     fix = f"run `pulumi config set --secret rayform:{secret}`"
                     yield Finding(("software", "secrets", index), f"the stack has no value for {secret}", fix)
 
+        def warn(finding: Finding) -> None:
+            pulumi.log.warn(str(finding), self)
+
         try:
-            checked, contents = checked_spec(_document(name, spec), Project(Path.cwd()), check)
+            checked, contents = checked_spec(_document(name, spec), Project(Path.cwd()), check, warn)
         except SpecError as error:
             # Pulumi prints a RunError with no traceback.
             raise pulumi.RunError(str(error)) from None

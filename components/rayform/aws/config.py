@@ -1,40 +1,21 @@
 """AWS's part of the Ray config, and the checks that need no network."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rayform.aws import prices
 from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
-from rayform.core.cost import Estimate, caps_of, group_limits
-from rayform.core.machines import Choice, Machine, check_machines, choices
+from rayform.core.machines import Choice, Machine, choices
 from rayform.core.names import bucket_name, digest, records_bucket
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
 from rayform.render.config import example_yaml
-from rayform.spec import HEAD, AwsSettings, ClusterSpec, Finding, Group, Key, group_key
-
-FindMachine = Callable[[str], Machine | None]
+from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group
 
 METADATA_OPTIONS = {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1}
-GPU_IMAGE_GB = 100
 AUTOSCALER_SDK = "boto3"
 _EXAMPLE_ACCOUNT = "123456789012"
-
-OWNED_KEYS = {
-    "InstanceType": "use machine",
-    "ImageId": "use ami",
-    "InstanceMarketOptions": "use spot",
-    "IamInstanceProfile": "use aws.identity",
-    "SubnetId": "use aws.network.subnets",
-    "SubnetIds": "use aws.network.subnets",
-    "NetworkInterfaces": "Ray cannot combine it with the cluster's subnets",
-    "TagSpecifications": "use aws.tags",
-    "LaunchTemplate": "remove it",
-    "KeyName": "remove it",
-    "DisableApiTermination": "destroy could not remove the node",
-}
 
 
 @dataclass(frozen=True)
@@ -55,51 +36,6 @@ class NodeIds:
 def settings(spec: ClusterSpec) -> AwsSettings:
     assert spec.aws
     return spec.aws
-
-
-def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterator[Finding]:
-    for name, group in spec.groups.items():
-        yield from _check_machines(group_key(name), group, find_machine or catalog().get)
-        if not re.fullmatch(r"cr-[0-9a-f]{8,17}", group.capacity_reservation or "cr-00000000"):
-            yield Finding(
-                group_key(name, "capacity_reservation"),
-                f"{group.capacity_reservation!r} is not an id such as cr-0123456789abcdef0",
-            )
-        for key in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
-            yield Finding(group_key(name, "node_config", key), "is rayform's to set", OWNED_KEYS[key])
-    if spec.budget.hourly:  # The preview looks up the prices that are missing here.
-        known = prices.prices(prices.billables(spec), open_client=None)
-        yield from Estimate.of(group_limits(spec), known).too_dear(caps_of(spec))
-    identity = settings(spec).identity
-    if spec.budget.total and identity.head_profile is not None and not spec.storage:
-        cause = "with your own head_profile, the head has no place for a record of spending that outlasts it"
-        yield Finding(("budget", "total"), cause, "set storage to the URL of a bucket that the head may write")
-    if spec.storage is True and (identity.head_profile is not None or identity.worker_profile is not None):
-        cause = "an existing instance profile gets no rights from rayform, so its nodes could not use a new bucket"
-        yield Finding(("storage",), cause, "give the URL of a bucket that they may write, or set false")
-    if identity.head_profile is not None and identity.worker_profile is not None:
-        unused: dict[Key, object] = {
-            ("buckets", "read"): spec.buckets.read,
-            ("buckets", "write"): spec.buckets.write,
-            ("aws", "identity", "policies"): identity.policies,
-            ("aws", "identity", "permissions_boundary"): identity.permissions_boundary,
-        }
-        for path in (path for path, value in unused.items() if value not in ((), None)):
-            yield Finding(path, "has no effect, as existing profiles are never modified", "remove it")
-
-
-def _check_machines(key: Key, group: Group, find_machine: FindMachine) -> Iterator[Finding]:
-    yield from check_machines(key, group, find_machine, catalog(), "EC2 type", "m6i.xlarge")
-    for machine in filter(None, map(find_machine, group.machine)):
-        if group.placement_group and re.match(r"t\d|.*-flex", machine.name):
-            yield Finding((*key, "placement_group"), f"cannot hold {machine.name}", "remove it, or choose another type")
-        if group.ami is None and re.match(r"[pg][23]", machine.name):
-            cause = f"the default GPU image cannot drive the {machine.gpu_model} of {machine.name}"
-            yield Finding((*key, "machine"), cause, "choose a newer type, or set ami to an image that can")
-        if machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
-            yield Finding(
-                (*key, "disk_gb"), f"{group.disk_gb} is too small for the GPU image", f"use {GPU_IMAGE_GB} or more"
-            )
 
 
 def auth(aws: AwsSettings, cluster: str) -> RayConfig:

@@ -168,7 +168,7 @@ class _AwsCluster:
             disk_gb=group.disk_gb,
             spot=choice.spot is not None,
             max_price=choice.spot.max_price if choice.spot else None,
-            tags=self.settings.tags,
+            tags=self.settings.tags | group.tags,
             ami=ami,
             root_device=root_device,
             key_name=self.key.key_name,

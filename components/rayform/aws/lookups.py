@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
-from rayform.aws import config
+from rayform.aws import checks, config
 from rayform.aws.catalog import catalog
 from rayform.core.machines import Machine
 from rayform.infra.component import lookup_failure
@@ -65,13 +65,13 @@ def region_of(name: str, parent: pulumi.Resource) -> Region:
 
 def check_live(spec: ClusterSpec, region: Region) -> Iterator[Finding]:
     try:
-        findings = [*config.check(spec, region.machine), *_check_availability(spec, region)]
+        findings = [*checks.check(spec, region.machine), *_check_availability(spec, region)]
     except Exception as error:  # Pulumi raises no narrower type.
         cause, fix = (
             f"AWS could not be asked: {lookup_failure(error)}",
             "check your credentials and the stack's aws:region",
         )
-        findings = [*config.check(spec), Finding(("aws", "region"), cause, fix)]
+        findings = [*checks.check(spec), Finding(("aws", "region"), cause, fix)]
     return iter(findings)
 
 

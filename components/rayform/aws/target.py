@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from rayform.aws import config
+from rayform.aws import checks, config
 from rayform.core.cost import Estimate, group_limits
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class AwsTarget:
-    check = staticmethod(config.check)
+    check = staticmethod(checks.check)
     render = staticmethod(config.render)
 
     def check_live(self, spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Finding]:

@@ -42,7 +42,8 @@ def cost(spec: Path, as_json: bool, stack: str | None) -> None:
         """The figures are what a user needs to mend a budget."""
         return (each for each in check_offline(checked) if "budget" not in each.key[:1] and each.key[-1] != "price")
 
-    checked, _ = checked_spec(Document.read(spec).for_stack(stack), Project.around(spec), all_but_the_budget)
+    document = Document.read(spec).for_stack(stack).without_todos()
+    checked, _ = checked_spec(document, Project.around(spec), all_but_the_budget)
     found = target_named(checked.target).cost(checked, _provider_settings(checked.target, stack))
     if isinstance(found, Allocation):
         _print_allocation(found, as_json)

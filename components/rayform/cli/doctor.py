@@ -59,7 +59,9 @@ def _examine(stack: str | None) -> Iterator["Finding"]:
         yield verdict("error", "spec", "the stack names none", "run `pulumi config set rayform:spec FILE`")
         return
     document = Document.read(Path(config["rayform:spec"])).for_stack(name)
-    spec, _ = checked_spec(document, Project(Path.cwd()), check_offline)
+    warnings: list[Finding] = []
+    spec, _ = checked_spec(document, Project(Path.cwd()), check_offline, warnings.append)
+    yield from warnings
     yield verdict("ok", "spec", config["rayform:spec"])
 
     project = Project.around(Path("Pulumi.yaml")).root / "Pulumi.yaml"

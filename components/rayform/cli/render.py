@@ -23,6 +23,7 @@ def render(spec: Path, stack: str | None) -> None:
     from rayform.spec import Document
     from rayform.targets import check_offline, target_named
 
-    checked, contents = checked_spec(Document.read(spec).for_stack(stack), Project.around(spec), check_offline)
+    document = Document.read(spec).for_stack(stack).without_todos()
+    checked, contents = checked_spec(document, Project.around(spec), check_offline)
     cluster = cluster_name(checked.name, stack or "example")
     click.echo(target_named(checked.target).render(checked, cluster, contents), nl=False)

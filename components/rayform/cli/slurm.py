@@ -54,7 +54,9 @@ def _read_spec(path: Path) -> tuple["ClusterSpec", "Contents"]:
     from rayform.targets import check_offline
 
     document = Document.read(path)
-    spec, contents = checked_spec(document, Project.around(path), check_offline)
+    spec, contents = checked_spec(
+        document, Project.around(path), check_offline, lambda each: click.echo(f"warning: {each}", err=True)
+    )
     if not spec.slurm:
         raise document.error([Finding((spec.target,), "this command is for a spec with the slurm target")])
     return spec, contents

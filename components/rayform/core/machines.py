@@ -1,22 +1,26 @@
 """Machine types, a group's choices among them, and the checks that hold on every cloud."""
 
+import contextlib
 import csv
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import astuple, dataclass, fields
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import astuple, dataclass, fields, replace
 from itertools import product
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from rayform.core.names import shortened
-from rayform.spec import ClusterSpec, Finding, Group, Key, Spot
-from rayform.spec.findings import did_you_mean
+from rayform.spec import ClusterSpec, Finding, Group, Key, Spot, group_key
+from rayform.spec.findings import did_you_mean, error, warning
 
 # On GCP a node type's name is a label's value.
 _MAX_LABEL = 63
 # Ray's defaults for its object store.
 _OBJECT_STORE_SHARE = 0.3
 _OBJECT_STORE_MAX_MIB = 190_000
+# Beyond the object store, for PyTorch's data loaders and NCCL.
+_SHARED_MEMORY_HEADROOM = 1.25
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Machine:
 
     def object_store_mib(self, chosen_gb: int | None) -> int:
         return chosen_gb * 1024 if chosen_gb else min(int(self.memory_mib * _OBJECT_STORE_SHARE), _OBJECT_STORE_MAX_MIB)
+
+    def shared_memory_mib(self, object_store_gb: int | None) -> int:
+        return int(self.object_store_mib(object_store_gb) * _SHARED_MEMORY_HEADROOM)
 
     def resources(self, object_store_gb: int | None) -> dict[str, int]:
         resources = {"CPU": self.cpus, "memory": (self.memory_mib - self.object_store_mib(object_store_gb)) * 2**20}
@@ -72,23 +79,81 @@ def write_catalog(path: Path, machines: Iterable[Machine]) -> None:
         writer.writerows(sorted(map(astuple, machines)))
 
 
+def closest_machine(name: str, catalog: Mapping[str, Machine]) -> str:
+    """A question that names a known type. For one that looks like a GPU machine, it is a GPU machine."""
+    has_gpus = re.match(r"(p|g|gr)\d\w*(-\w+)?\.|[ag][2-9]x?-|.*gpu", name.lower())
+    return did_you_mean(name, [each.name for each in catalog.values() if each.gpus or not has_gpus])
+
+
+def lacking(machine: Machine, resources: Mapping[str, float]) -> Iterator[Finding]:
+    """The resources that are promised to Ray and that the machine does not have. Each key is just the name."""
+    if (count := resources.get("GPU", 0)) > machine.gpus:
+        cause = f"{machine.name} has {machine.gpus} GPU(s), not {count}, but Ray sends GPU tasks there"
+        yield error(("GPU",), cause, "remove it; to share a GPU, let tasks ask for a fraction of one")
+    if (count := resources.get("CPU", 0)) > machine.cpus:
+        yield warning(
+            ("CPU",), f"{machine.name} has {machine.cpus} CPUs, not {count}, so it is overloaded", "remove it"
+        )
+    if (count := resources.get("memory", 0)) > machine.memory_mib * 2**20:
+        cause = f"{machine.name} has {machine.memory_mib / 1024:g} GiB of memory, not {count / 2**30:.0f}"
+        yield error(("memory",), cause, "remove it")
+
+
+def built_for(image: str) -> str | None:
+    """The processor that an image's name gives away."""
+    is_arm = re.search(r"(?<![a-z])(arm64|aarch64|graviton|l4t)", image.lower())
+    is_x86 = re.search(r"(?<![a-z])(amd64|x86[-_]64)|rayproject/ray-(llm|ml)", image.lower())
+    return None if bool(is_arm) == bool(is_x86) else "arm64" if is_arm else "x86_64"
+
+
+def wrong_processor(key: Key, image: str, machine: Machine, architecture: str | None = None) -> Iterator[Finding]:
+    if (architecture := architecture or built_for(image)) and architecture != machine.architecture:
+        yield error(
+            key, f"{image} is built for {architecture}, but {machine.name} is {machine.architecture}", "change one"
+        )
+
+
 def check_machines(
-    key: Key, group: Group, find: Callable[[str], Machine | None], known: Iterable[str], kind: str, example: str
+    spec: ClusterSpec, name: str, find: Callable[[str], Machine | None], unknown: Callable[[str], tuple[str, str]]
 ) -> Iterator[Finding]:
+    """`find` gives a machine with all that the group adds to it, and `unknown` a cause and a fix."""
+    key, group, software = group_key(name), spec.groups[name], spec.software_of(name)
     if not group.machine:
-        yield Finding((*key, "machine"), "is required", f"name a type such as {example}")
+        yield Finding((*key, "machine"), "is required", unknown("")[1])
     if len(set(group.machine)) < len(group.machine):
         yield Finding((*key, "machine"), "lists a type twice", "keep one")
     if group.capacity_reservation and group.spot:
         yield Finding((*key, "capacity_reservation"), "holds on-demand machines", "remove it, or spot")
-    for name in group.machine:
-        machine = find(name)
-        if not machine:
-            hint = did_you_mean(name, known) or f"types look like {example}"
-            yield Finding((*key, "machine"), f"{name!r} is not a known {kind}", hint)
+    if "object_store_memory" in group.resources:
+        yield Finding((*key, "resources", "object_store_memory"), "does not size the store", "use object_store_gb")
+    for each in group.machine:
+        if not (machine := find(each)):
+            yield Finding((*key, "machine"), *unknown(each))
         elif machine.architecture not in ("x86_64", "arm64"):
-            yield Finding((*key, "machine"), f"{name} does not run Linux", "choose another type")
-        elif (group.object_store_gb or 0) * 1024 > machine.memory_mib * 0.75:
-            yield Finding(
-                (*key, "object_store_gb"), f"{group.object_store_gb} is over 75% of the memory of {name}", "lower it"
+            yield Finding((*key, "machine"), f"{each} does not run Linux", "choose another type")
+        else:
+            yield from (replace(one, key=(*key, "resources", *one.key)) for one in lacking(machine, group.resources))
+            yield from wrong_processor(
+                (*key, "image") if group.image else ("software", "image"), software.image or "", machine
             )
+            yield from _check_object_store(key, group, software.run_options, machine)
+
+
+def shm_size_mib(run_options: Iterable[str]) -> float | None:
+    """What the last --shm-size among Docker's options gives."""
+    sizes = re.findall(r"--shm-size[= ]['\"]?([\d.]+)([bkmg]?)", " ".join(run_options).lower())
+    with contextlib.suppress(IndexError, ValueError):
+        return float(float(sizes[-1][0]) * 1024.0 ** ("bkmg".index(sizes[-1][1]) - 2))
+    return None
+
+
+def _check_object_store(key: Key, group: Group, run_options: Iterable[str], machine: Machine) -> Iterator[Finding]:
+    store = machine.object_store_mib(group.object_store_gb)
+    if store > machine.memory_mib * 0.75:
+        cause = f"{group.object_store_gb} is over 75% of the memory of {machine.name}"
+        yield Finding((*key, "object_store_gb"), cause, "lower it")
+    elif (shared := shm_size_mib(run_options)) and shared < store:
+        cause = f"--shm-size is smaller than the object store of {machine.name}, which has {store / 1024:.1f} GiB"
+        fix = "remove --shm-size, as rayform sets it"
+        # Left to itself, Ray makes do with a smaller store.
+        yield error((*key, "object_store_gb"), cause, fix) if group.object_store_gb else warning(key, cause, fix)

@@ -1,11 +1,12 @@
 """Compute Engine's machine types and GPUs, offline. scripts/gcp_catalog.py writes the table."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from rayform.core.machines import Machine, read_catalog
+from rayform.spec import Group
 
 CATALOG = Path(__file__).with_name("machines.csv")
 LOCAL_SSD_GB = 375
@@ -94,3 +95,10 @@ def known_machine(name: str) -> Machine | None:
     if custom := re.fullmatch(r"(?:\w+-)?custom-(\d+)-(\d+)(?:-ext)?", name):
         return Machine(name, int(custom[1]), int(custom[2]), architecture(name))
     return catalog().get(name)
+
+
+def equipped(machine: Machine, group: Group) -> Machine:
+    """The machine with the group's GPUs and local disks."""
+    if group.gpu and not machine.gpus:
+        machine = replace(machine, gpus=group.gpu.count, gpu_model=GPU_MODELS.get(gpu_type(group.gpu.type) or "", ""))
+    return replace(machine, scratch_gb=machine.scratch_gb + group.local_ssds * LOCAL_SSD_GB)

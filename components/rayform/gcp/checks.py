@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from rayform.core.cost import Estimate, caps_of, group_limits
-from rayform.core.machines import Machine, check_machines
-from rayform.gcp import prices
+from rayform.core.machines import Machine, built_for, check_machines, closest_machine, wrong_processor
+from rayform.gcp import api_schema, prices
 from rayform.gcp.catalog import (
     ATTACHABLE,
     GPU_MODELS,
@@ -14,27 +15,35 @@ from rayform.gcp.catalog import (
     SPOT_ONLY,
     Series,
     catalog,
+    equipped,
     gpu_type,
+    known_machine,
     takes_compact_placement,
 )
+from rayform.gcp.names import is_public_image
 from rayform.spec import ClusterSpec, Finding, Group, Key, group_key
-from rayform.spec.findings import did_you_mean
+from rayform.spec.findings import did_you_mean, warning
 from rayform.spec.values import is_output
 
 NO_TPUS = ("TPUs are not supported yet", "use a GPU")
 _TPU = re.compile(r"ct\d|tpu|v\d+\w*-\d+$", re.IGNORECASE)
 GPU_IMAGE_GB = 100
+OWN_METADATA = ("ssh-keys", "enable-oslogin", "block-project-ssh-keys")
 OWNED_KEYS = {
     "machineType": "use machine",
     "guestAccelerators": "use gpu",
     "serviceAccounts": "use gcp.identity",
     "networkInterfaces": "use gcp.network",
     "name": "remove it",
+    "zone": "use gcp.zone",
     "deletionProtection": "destroy could not remove the node",
 }
 
 
-def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> Iterator[Finding]:
+def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None] = known_machine) -> Iterator[Finding]:
+    assert spec.gcp
+    if fault := unknown_zone(spec.gcp.zone):
+        yield Finding(("gcp", "zone"), *fault)
     if spec.budget.is_set:
         estimate = Estimate.of(group_limits(spec), prices.prices(prices.billables(spec)))
         yield from (*estimate.too_dear(caps_of(spec)), *estimate.unpriced(caps_of(spec)))
@@ -46,14 +55,36 @@ def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None]) -> I
         if tpu := _tpu_key(group):
             yield Finding((*key, *tpu), *NO_TPUS)
             continue
-        yield from check_machines(key, group, find_machine, catalog(), "Compute Engine type", "n2-standard-8")
-        for machine in filter(None, map(find_machine, group.machine)):
+        found = {each: machine for each in group.machine if (machine := find_machine(each))}
+        with_gpus = {each: equipped(machine, group) for each, machine in found.items()}
+        yield from check_machines(spec, name, with_gpus.get, unknown_machine)
+        for machine in found.values():
+            yield from check_vm_image((*key, "vm_image"), group.vm_image, machine)
             yield from check_gpu((*key, "gpu"), group, machine)
             yield from _check_disks(key, group, machine)
             yield from _check_scheduling(key, group, machine.name)
         if not re.fullmatch(r"[a-z][\w/-]*", group.capacity_reservation or "none"):
             yield Finding((*key, "capacity_reservation"), f"{group.capacity_reservation!r} is not a reservation's name")
         yield from _check_node_config((*key, "node_config"), group)
+
+
+def unknown_zone(zone: str) -> tuple[str, str] | None:
+    if (region := zone.rpartition("-")[0]) not in prices.regions():
+        hint = f"{did_you_mean(region, prices.regions())} If it is new, upgrade rayform".strip()
+        return f"Compute Engine has no region {region}", hint
+    return (f"{region} has no zone a", f"use {region}-b") if zone in ("us-east1-a", "europe-west1-a") else None
+
+
+def unknown_machine(name: str) -> tuple[str, str]:
+    hint = closest_machine(name, catalog()) or "name a type such as n2-standard-8"
+    return f"{name!r} is not a known Compute Engine type", hint
+
+
+def check_vm_image(key: Key, image: object, machine: Machine) -> Iterator[Finding]:
+    """Google's own images say so in their names if they are for Arm."""
+    if isinstance(image, str):
+        is_googles = is_public_image(image) and "-public/" not in image
+        yield from wrong_processor(key, image, machine, built_for(image) or ("x86_64" if is_googles else None))
 
 
 def _tpu_key(group: Group) -> Key | None:
@@ -132,6 +163,30 @@ def _check_disks(key: Key, group: Group, machine: Machine) -> Iterator[Finding]:
 def _check_node_config(key: Key, group: Group) -> Iterator[Finding]:
     for name in sorted(group.node_config.keys() & OWNED_KEYS.keys()):
         yield Finding((*key, name), "is rayform's to set", OWNED_KEYS[name])
-    for name in ("scheduling", "metadata", "labels"):
-        if not isinstance(group.node_config.get(name, {}), dict):
-            yield Finding((*key, name), "must be a mapping", "Compute Engine refuses a list")
+    raw = {
+        name: value for name, value in group.node_config.items() if name not in (*OWNED_KEYS, "sourceInstanceTemplate")
+    }
+    faults = list(api_schema.faults(raw, {"$ref": "Instance"}, key)) if raw else []
+    for place, fix in faults:
+        yield Finding(place, "Compute Engine's API does not take this as it is written", fix)
+    if not faults:
+        yield from _clashes(key, raw, group)
+
+
+def _clashes(key: Key, raw: dict[str, Any], group: Group) -> Iterator[Finding]:
+    ours: dict[Key, str] = {}
+    for index, disk in enumerate(raw.get("disks") or ()):
+        if (disk or {}).get("boot"):
+            ours["disks", index] = "use disk_gb and vm_image for the boot disk"
+        elif (disk or {}).get("initializeParams") and not disk.get("autoDelete"):
+            yield warning((*key, "disks", index), "every node leaves this disk behind", "set autoDelete: true")
+    for index, item in enumerate((raw.get("metadata") or {}).get("items") or ()):
+        if (item or {}).get("key") in OWN_METADATA:
+            ours["metadata", "items", index] = "remove it"
+    ours |= {("labels", name): "rename it" for name in raw.get("labels") or () if name.startswith(("ray-", "rayform-"))}
+    scheduling = raw.get("scheduling") or {}
+    if scheduling.get("preemptible") or (group.spot and scheduling.get("provisioningModel", "SPOT") != "SPOT"):
+        ours["scheduling",] = "choose the market with spot alone"
+    if group.capacity_reservation and "reservationAffinity" in raw:
+        ours["reservationAffinity",] = "keep capacity_reservation alone"
+    yield from (Finding((*key, *path), "clashes with what rayform sets", fix) for path, fix in ours.items())

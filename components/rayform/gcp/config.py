@@ -1,17 +1,17 @@
 """GCP's part of the Ray config."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rayform.core.machines import Choice, Machine, choices
 from rayform.core.names import records_bucket
 from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
-from rayform.gcp import checks, names, prices
-from rayform.gcp.catalog import GPU_MODELS, LOCAL_SSD_GB, boot_disk_type, gpu_type, known_machine
+from rayform.gcp import names, prices
+from rayform.gcp.catalog import boot_disk_type, equipped, gpu_type, known_machine
 from rayform.render.config import example_yaml
-from rayform.spec import HEAD, ClusterSpec, Finding, GcpSettings, Group
+from rayform.spec import HEAD, ClusterSpec, GcpSettings, Group
 
 AUTOSCALER_SDK = "google-api-python-client"
 
@@ -40,17 +40,6 @@ class ClusterIds:
 def settings(spec: ClusterSpec) -> GcpSettings:
     assert spec.gcp
     return spec.gcp
-
-
-def check(spec: ClusterSpec) -> Iterator[Finding]:
-    return checks.check(spec, known_machine)
-
-
-def equipped(machine: Machine, group: Group) -> Machine:
-    """The machine with the group's GPUs and local disks."""
-    if group.gpu and not machine.gpus:
-        machine = replace(machine, gpus=group.gpu.count, gpu_model=GPU_MODELS[gpu_type(group.gpu.type) or ""])
-    return replace(machine, scratch_gb=machine.scratch_gb + group.local_ssds * LOCAL_SSD_GB)
 
 
 def default_image(machine: Machine) -> str:

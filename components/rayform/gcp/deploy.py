@@ -9,6 +9,7 @@ from rayform.core.machines import Choice, choices
 from rayform.core.names import digest
 from rayform.core.quotas import needs_at_least
 from rayform.gcp import config, names
+from rayform.gcp.catalog import equipped
 from rayform.gcp.credentials import GcpProviderSettings
 from rayform.gcp.identity import Accounts, AccountsArgs, Grants, GrantsArgs
 from rayform.gcp.images import Image, ImageArgs
@@ -138,7 +139,7 @@ class _GcpCluster:
         group = self.spec.groups[choice.group]
         image = group.vm_image
         if image is None:
-            image = config.default_image(config.equipped(self.machines[choice.machine], group))
+            image = config.default_image(equipped(self.machines[choice.machine], group))
         if not isinstance(image, str) or "/family/" not in image:
             return image
         if image not in self.images:

@@ -40,9 +40,10 @@ def find_machine(spec: ClusterSpec, parent: pulumi.Resource, name: str) -> Machi
 
 
 def check_live(spec: ClusterSpec, parent: pulumi.Resource) -> Iterator[Finding]:
-    yield from checks.check(spec, lambda name: find_machine(spec, parent, name))
     settings = config.settings(spec)
     in_zone = offered(settings.project, settings.zone, parent)
+    found = checks.check(spec, lambda name: find_machine(spec, parent, name))
+    yield from (each for each in found if not (in_zone and each.key == ("gcp", "zone")))  # It is newer than our table.
     for name, group in spec.groups.items():
         for machine in group.machine:
             if in_zone and machine not in in_zone and known_machine(machine) and "custom-" not in machine:

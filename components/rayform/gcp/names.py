@@ -29,8 +29,12 @@ def bucket(cluster: str, project: str, region: str) -> str:
 
 def is_shared_image(vm_image: str, project: str) -> bool:
     """Whether a machine image belongs to another project, which is not one that is known to be public."""
-    owner = vm_image.split("/")[1]
-    return owner != project and not _PUBLIC_VM_IMAGES.fullmatch(owner)
+    return vm_image.split("/")[1] != project and not is_public_image(vm_image)
+
+
+def is_public_image(vm_image: str) -> bool:
+    owner = re.search(r"projects/([^/]+)/", vm_image)
+    return bool(owner and _PUBLIC_VM_IMAGES.fullmatch(owner[1]))
 
 
 def repository(image: str) -> tuple[str, str, str] | None:

@@ -83,7 +83,13 @@ def prices(wanted: Billables) -> Prices:
 
 
 @cache
+def regions() -> list[str]:
+    with TABLE.open(newline="") as file:
+        return next(csv.reader(file))[1:]
+
+
+@cache
 def _table(region: str) -> tuple[str, dict[str, str]]:
     with TABLE.open(newline="") as file:
-        (dated, *regions), *rows = csv.reader(file)
-    return dated, {row[0]: row[regions.index(region) + 1] for row in rows if region in regions}
+        (dated, *columns), *rows = csv.reader(file)
+    return dated, {row[0]: row[columns.index(region) + 1] for row in rows if region in columns}

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from rayform.core.machines import Choice
-from rayform.gcp.catalog import LOCAL_SSD_GB, Series, boot_disk_type, known_machine
-from rayform.gcp.config import equipped, settings
+from rayform.gcp.catalog import LOCAL_SSD_GB, Series, boot_disk_type, equipped, known_machine
+from rayform.gcp.config import settings
 from rayform.spec import ClusterSpec
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from rayform.core.cost import Estimate, group_limits
-from rayform.gcp import config, prices
+from rayform.gcp import checks, config, prices
 
 if TYPE_CHECKING:
     import pulumi
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class GcpTarget:
-    check = staticmethod(config.check)
+    check = staticmethod(checks.check)
     render = staticmethod(config.render)
 
     def check_live(self, spec: ClusterSpec, parent: pulumi.Resource) -> Iterable[Finding]:

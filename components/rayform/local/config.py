@@ -1,6 +1,9 @@
 """The local target's part of the Ray config."""
 
+import math
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from rayform.core.cost import Estimate, caps_of, group_limits, own_prices
 from rayform.core.names import workspace_path
@@ -8,7 +11,7 @@ from rayform.core.plan import Contents, NodeType, TargetConfig
 from rayform.node.prices import Billable, Billables
 from rayform.node.ray_adapter.startup import DAEMON
 from rayform.render.config import example_yaml
-from rayform.spec import ClusterSpec, Finding
+from rayform.spec import ClusterSpec, Finding, group_key
 
 # Port 0 is any free port, so that several clusters fit on one machine.
 _NODE_OPTIONS = (
@@ -19,6 +22,11 @@ _NODE_OPTIONS = (
 
 def check(spec: ClusterSpec) -> Iterator[Finding]:
     yield from estimate(spec).too_dear(caps_of(spec))
+    shared = shutil.disk_usage("/dev/shm").total if Path("/dev/shm").is_dir() else math.inf
+    for name, group in spec.groups.items():
+        if (group.object_store_gb or 0) * 2**30 > shared:
+            cause = f"{group.object_store_gb} is more than this machine's shared memory of {shared / 2**30:.1f} GiB"
+            yield Finding(group_key(name, "object_store_gb"), cause, "lower it")
     for place in spec.files:
         if not place.startswith("~/"):
             yield Finding(("files", place), "would overwrite this machine's own files", "use a place under ~/")

@@ -1,13 +1,11 @@
 """`rayform check`: every finding on a spec or a Ray cluster file."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from rayform.migrate import rules_software, rules_structure
 from rayform.migrate.clouds import read_ray_file
 from rayform.migrate.ray_file import RayFile, is_ray_file, read_document
-from rayform.migrate.shell import holds_credential
 from rayform.project import Project
 from rayform.project.load import checked_spec
 from rayform.spec import Finding, SpecError
@@ -16,15 +14,16 @@ from rayform.spec.load import Check
 
 
 def check_file(path: Path, stack: str | None, target_check: Check) -> list[Finding]:
+    warnings: list[Finding] = []
     try:
         document = read_document(path)
         if is_ray_file(document):
             found = map(document.locate, dict.fromkeys(findings(read_ray_file(document))))
-            return sorted(map(_without_credentials, found), key=lambda each: each.line or 1)
-        checked_spec(document.for_stack(stack), Project.around(path), target_check)
+            return sorted(found, key=lambda each: each.line or 1)
+        checked_spec(document.for_stack(stack), Project.around(path), target_check, warnings.append)
     except SpecError as raised:
-        return list(map(_without_credentials, raised.findings))
-    return []
+        return raised.findings + warnings
+    return warnings
 
 
 def findings(file: RayFile) -> Iterator[Finding]:
@@ -37,9 +36,3 @@ def findings(file: RayFile) -> Iterator[Finding]:
         yield warning(("provider", "type"), cause, "review them yourself")
     elif file.provider["type"].value == "":
         yield error(("provider", "type"), "it is empty, so Ray finds no node provider", "write aws or gcp")
-
-
-def _without_credentials(finding: Finding) -> Finding:
-    return (
-        replace(finding, cause="holds a credential", fix="remove it") if holds_credential(finding.message) else finding
-    )

@@ -1,4 +1,4 @@
-"""Keeps account of an import, so that nothing is dropped in silence."""
+"""Keeps account of an import: each part of the file is taken over, explained, or left to the user as a to-do."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ class ImportNotes:
         self._file = file
         self._settled: set[Key] = set()
         self._remarks: list[tuple[int, Key, str]] = []
+        self._todos: dict[str, Key] = {}
 
     def take(self, part: Part) -> Any:
         """Returns the part's value, and notes that the spec has taken it over."""
@@ -19,6 +20,7 @@ class ImportNotes:
         return part.value
 
     def remark(self, part: Part, text: str) -> None:
+        """For a change that loses nothing which the owner's work needs."""
         self.take(part)
         self._remarks.append((self._file.document.line(part.key) or 1, part.key, text))
 
@@ -26,17 +28,28 @@ class ImportNotes:
         if part.value not in (None, "", [], {}):
             self.remark(part, f"left out: {why}")
 
-    def remarks(self) -> list[str]:
-        self._drop_the_rest(self._file.root)
+    def todo(self, part: Part, text: str) -> None:
+        """For anything else. `check` fails on the new spec until the user has seen to it."""
+        self.take(part)
+        if text not in self._todos:
+            self._todos[text] = part.key
+            self.remark(part, f"to do: {text}")
+
+    def finish(self) -> tuple[list[str], list[str]]:
+        """Returns the to-dos and the remarks."""
+        self._see_to_the_rest(self._file.root)
         name = self._file.document.name
         ordered = sorted(dict.fromkeys(self._remarks), key=lambda each: each[0])
-        return [f"{name}:{line}: {dotted(key)}: {text}" for line, key, text in ordered]
+        todos = [f"{text[0].upper()}{text[1:]} ({dotted(key)} in the Ray file)." for text, key in self._todos.items()]
+        return todos, [f"{name}:{line}: {dotted(key)}: {text}" for line, key, text in ordered]
 
-    def _drop_the_rest(self, part: Part) -> None:
+    def _see_to_the_rest(self, part: Part) -> None:
         if part.key in self._settled:
             return
         if not part.key or any(key[: len(part.key)] == part.key for key in self._settled):
             for child in part.children():
-                self._drop_the_rest(child)
-        else:
-            self.drop(part, "the spec has no such setting")
+                self._see_to_the_rest(child)
+        elif any(leaf.text for leaf in part.leaves()):
+            self.todo(
+                part, f"a spec has no setting like {part.name}, so it was left out; check that you can do without it"
+            )

@@ -1,34 +1,74 @@
-"""`rayform import`: the spec that does what a Ray cluster file does."""
+"""`rayform import`: the spec that does what a Ray cluster file does.
 
-import posixpath
+Every behaviour of the file, also one that Ray had by default, is kept, translated, or left as a to-do.
+"""
+
+import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rayform.core.versions import DEFAULT_PYTHON, WITH_WHEELS, launcher_ray_version, newest_ray
-from rayform.migrate.boilerplate import Commands
+from rayform.core.versions import launcher_ray_version
+from rayform.migrate import containers
 from rayform.migrate.clouds import CLOUDS, read_ray_file
+from rayform.migrate.commands.node import Node
+from rayform.migrate.commands.translation import translate
+from rayform.migrate.files import files_of
 from rayform.migrate.import_notes import ImportNotes
-from rayform.migrate.ray_file import NodeTypeEntry, Part, RayFile, SpecKeys, is_placeholder, is_ray_file, read_document
-from rayform.migrate.rules_software import RAYS_IMAGE
-from rayform.migrate.shell import holds_credential
+from rayform.migrate.ray_file import (
+    START_LISTS,
+    NodeTypeEntry,
+    Part,
+    RayFile,
+    SpecKeys,
+    is_placeholder,
+    is_ray_file,
+    read_document,
+)
+from rayform.migrate.versions import ImpliedVersions
 from rayform.project import Project
 from rayform.project.load import checked_spec
 from rayform.render.yaml_text import to_yaml
 from rayform.spec import Document, Finding, SpecError
+from rayform.spec.cluster import miscased
 from rayform.spec.load import Check
 
-_OWN_OPTIONS = ("--ulimit nofile", "--ulimit=nofile", "--gpus", "--runtime")
 _NOT_NEEDED = {
     ("upscaling_speed",): "rayform starts nodes as fast as Ray allows",
     ("provider", "cache_stopped_nodes"): "nodes are always terminated, as stopped ones keep billing",
     ("provider", "use_internal_ips"): "SSH goes through SSM or IAP, or set ssh_from",
-    ("provider", "security_group"): "the cluster gets a closed security group of its own",
-    ("auth", "ssh_private_key"): "the cluster gets a key of its own",
+    ("provider", "use_external_head_ip"): "SSH goes through SSM or IAP, or set ssh_from",
+    ("auth", "ssh_proxy_command"): "SSH goes through SSM or IAP, or set ssh_from",
     ("docker", "container_name"): "rayform names the container",
     ("docker", "pull_before_run"): "each new node pulls",
     ("file_mounts_sync_continuously",): "`pulumi up` syncs edits",
+    ("auth_mode",): "the cluster always asks for its token",
+    **dict.fromkeys(
+        [("auth", "ssh_private_key"), ("auth", "ssh_public_key"), ("provider", "key_pair")],
+        "the cluster gets a key of its own",
+    ),
+    **dict.fromkeys(
+        [("provider", "aws_credentials"), ("provider", "gcp_credentials")], "rayform acts as Pulumi's provider does"
+    ),
+    **dict.fromkeys(
+        [("docker", "disable_automatic_runtime_detection"), ("docker", "disable_shm_size_detection")],
+        "rayform sets the container's GPUs and shared memory",
+    ),
+    **dict.fromkeys(
+        [
+            *((key,) for key in ("initial_workers", "target_utilization_fraction", "autoscaling_mode", "no_restart")),
+            *((key,) for key in ("worker_default_node_type", "min_workers", "metadata")),
+            *(("provider", key) for key in ("worker_liveness_check", "foreground_node_launch", "module")),
+            ("provider", "disable_launch_config_check"),
+        ],
+        "today's Ray does not read it there",
+    ),
 }
+_WITHOUT_APT = re.compile(r"\b(yum|dnf|zypper|amazon-linux-extras)\b")
+_USERS_WITHOUT_APT = ("ec2-user", "centos", "rocky", "fedora", "core", "cloud-user")
+_NEW = "Ray runs in a new environment, without the Python packages that the machine image had"
+_SOFTWARE_KEYS = ("pip", "requirements", "apt", "env", "setup", "host_setup", "run_options")
 
 
 def import_file(path: Path, target_check: Check) -> tuple[str, list[str]]:
@@ -37,13 +77,13 @@ def import_file(path: Path, target_check: Check) -> tuple[str, list[str]]:
     if not is_ray_file(document):
         raise document.error([Finding((), "is not a Ray cluster file", "it has no provider or node types")])
     importer = _Importer(read_ray_file(document))
-    spec = _without_empty(importer.spec())
-    remarks = importer.notes.remarks()
+    spec = importer.spec()
+    todos, remarks = importer.notes.finish()
     try:
-        checked_spec(Document(spec, "to do in the new spec"), Project(Path.cwd()), target_check)
+        checked_spec(Document(_without_empty(spec), "to do in the new spec"), Project(Path.cwd()), target_check)
     except SpecError as error:
         remarks += map(str, error.findings)
-    return to_yaml(spec, short_lists=True), remarks
+    return to_yaml(_without_empty({"name": spec["name"], "todo": todos} | spec), short_lists=True), remarks
 
 
 def _without_empty(value: Any) -> Any:
@@ -57,6 +97,14 @@ def _name(text: str, fallback: str) -> str:
     return re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9]+", "-", text.lower()))[:37].strip("-") or fallback
 
 
+@dataclass(frozen=True)
+class _Group:
+    node_type: NodeTypeEntry
+    keys: SpecKeys
+    node: Node
+    image: Part
+
+
 class _Importer:
     def __init__(self, file: RayFile) -> None:
         cloud = file.cloud
@@ -66,194 +114,213 @@ class _Importer:
         if not file.head:
             raise file.document.error([Finding(("head_node_type",), "names no node type", "name the head's")])
         self.file, self.head, self.cloud, self.notes = file, file.head, cloud, ImportNotes(file)
-        self.mounts: dict[str, str] = {}
-        self.commands = Commands(self.notes, self._in_project)
+        self.versions = ImpliedVersions(self.notes)
+        self.user = file.root["auth"]["ssh_user"].text or "ubuntu"
+        image = file.image_of(file.head).text
+        self.home = containers.home_in(image) if image else "/root" if self.user == "root" else f"/home/{self.user}"
+        self.files = files_of(file.root, self.home, self.notes)
 
     def spec(self) -> SpecKeys:
         file, notes, root = self.file, self.notes, self.file.root
-        for key in ("max_workers", "head_node_type"):
-            notes.take(root[key])
-        notes.take(file.provider["type"])
-        for path, why in _NOT_NEEDED.items():
-            part = root[path[0]] if len(path) == 1 else root[path[0]][path[1]]
-            if part or path[0] == "provider":
-                notes.drop(part, why)
-            else:
-                notes.take(part)
+        for part in (root["max_workers"], root["head_node_type"], file.provider["type"], root["auth"]["ssh_user"]):
+            notes.take(part)
+        for part in file.images():
+            notes.take(part)
         name = _name(root["cluster_name"].text, "ray")
         if name != notes.take(root["cluster_name"]):
             notes.remark(root["cluster_name"], f"became {name}")
         section = self.cloud.section(file, notes)
-        if (user := notes.take(root["auth"]["ssh_user"])) not in (None, "ubuntu"):
-            section["ssh_user"] = user
-        files = self._files()
-        software, head, workers = self._groups()
+        head, workers = self._group(self.head, as_head=True), self._workers()
+        for path, why in _NOT_NEEDED.items():
+            part = root[path[0]] if len(path) == 1 else root[path[0]][path[1]]
+            if (part or path[0] == "provider") and (path != ("min_workers",) or root["available_node_types"]):
+                notes.drop(part, why)
+            notes.take(part)
+        groups = [head, *workers.values()]
+        if self.user != "ubuntu" and any(each.node.has_own_image for each in groups):
+            section["ssh_user"] = self.user
+        self._check_the_machine_images(groups)
+        if not any(each.keys["max"] for each in workers.values()):
+            head.keys["run_tasks"] = True
+        software = self._software(groups)
         idle = root["idle_timeout_minutes"]
         minutes = float(notes.take(idle)) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", idle.text) else 5
         return {
             "name": name,
             file.provider_type: section,
-            "head": head,
-            "workers": workers,
+            "head": head.keys,
+            "workers": {name: each.keys for name, each in workers.items()},
             "software": software,
-            "files": files,
+            "buckets": self.cloud.buckets(file, section),
+            "files": {
+                place: entry if len(_without_empty(entry)) > 1 else entry["source"]
+                for place, entry in self.files.items()
+            },
             "idle_timeout": _duration(minutes) if minutes != 5 else None,
         }
 
-    def _groups(self) -> tuple[SpecKeys, SpecKeys, SpecKeys]:
-        root = self.file.root
+    def _workers(self) -> dict[str, _Group]:
+        workers: dict[str, _Group] = {}
         # Ray launches workers of the head's type too, if it has a maximum.
-        types = [each for each in self.file.node_types if not each.is_head or each.maximum]
-        # A node type's own list replaces the shared one in Ray, and would add to it in a spec.
-        shared = [
-            name
-            for name, own in [("initialization_commands",) * 2, ("setup_commands", "worker_setup_commands")]
-            if not any(each.entry[own].is_set for each in types)
-        ]
-
-        def lists(*parts: Part) -> list[Part]:
-            return [item for part in parts if part.key not in [(name,) for name in shared] for item in part.children()]
-
-        software = self.commands.sort(item for name in shared for item in root[name].children())
-        head_lists = ("initialization_commands", "setup_commands", "head_setup_commands", "head_start_ray_commands")
-        head = self._group(self.head, True) | self.commands.sort(lists(*(root[name] for name in head_lists)))
-        workers: SpecKeys = {}
-        for each in types:
-            first, own = each.entry["initialization_commands"], each.entry["worker_setup_commands"]
-            parts = [first if first.is_set else root["initialization_commands"]]
-            parts += [own] if own.is_set else [root["setup_commands"], root["worker_setup_commands"]]
+        for each in (each for each in self.file.node_types if not each.is_head or each.maximum):
             name = _name(re.sub(r"^ray[._-]", "", each.name), "workers")
-            name = f"{name}-{len(workers) + 1}" if name in (*workers, "head") else name
-            workers[name] = self._group(each, False) | self.commands.sort(
-                lists(*parts, root["worker_start_ray_commands"])
-            )
-        if (total := sum(each["max"] for each in workers.values())) > self.file.max_workers:
-            self.notes.remark(
-                root["max_workers"], f"a spec has no cap on all groups together, so {total} workers can run"
-            )
-        if not any(each["max"] for each in workers.values()):
-            head["run_tasks"] = True
-        self._containers(
-            software, {self.head.name: head}, dict(zip((each.name for each in types), workers.values(), strict=True))
+            workers[f"{name}-{len(workers) + 1}" if name in (*workers, "head") else name] = self._group(each, False)
+        if (total := sum(each.keys["max"] for each in workers.values())) > self.file.max_workers:
+            cause = f"Ray stopped at {self.file.max_workers} workers in all, but the groups' max add up to {total}"
+            self.notes.todo(self.file.root["max_workers"], f"{cause}; lower those, or set budget.hourly")
+        return workers
+
+    def _group(self, node_type: NodeTypeEntry, as_head: bool) -> _Group:
+        file, entry = self.file, node_type.entry
+        keys, machine = self.cloud.group(file, node_type, self.notes)
+        image = file.image_of(node_type, as_head)
+        if image:
+            containers.note_versions(image, self.versions)
+        raw = keys.get("node_config", {})
+        volumes = [each for each in raw.get("BlockDeviceMappings", raw.get("disks", [])) if "Size" in str(each)]
+        node = Node(
+            self.notes,
+            self.versions,
+            mounts={place: each["source"] for place, each in self.files.items()},
+            user=self.user,
+            home=self.home,
+            in_container=bool(image),
+            has_own_image=bool(keys.get("ami") or keys.get("vm_image")),
+            machine=machine,
+            has_further_volumes=bool(volumes),
         )
-        _hoist(software, [head, *workers.values()])
-        ray = self._ray() if self._ray() != launcher_ray_version() else None
-        return {"python": self.commands.python, "ray": ray, **software}, head, workers
+        self._read_commands(entry, as_head, node)
+        side = "head" if as_head else "worker"
+        for name in ("run_options", f"{side}_run_options") if image else ():
+            own = entry["docker"][name] if not as_head else Part((), None)
+            containers.add_run_options(own if own.is_set else file.docker[name], node)
+        keys |= self._size(node_type, as_head, keys, node)
+        return _Group(node_type, keys, node, image)
 
-    def _ray(self) -> str | None:
-        return newest_ray(WITH_WHEELS.get(self.commands.python or DEFAULT_PYTHON, ""))
+    def _read_commands(self, entry: Part, as_head: bool, node: Node) -> None:
+        """A node type's own list takes the place of the shared ones, but not on the head."""
+        root, first, own = self.file.root, entry["initialization_commands"], entry["worker_setup_commands"]
+        for ignored in (first, own, entry["docker"]) if as_head else ():
+            if not self.head.maximum:
+                self.notes.drop(ignored, "Ray ignored it on the head")
+        for part in (first if first.is_set and not as_head else root["initialization_commands"]).children():
+            translate(part, node, ran_first=True)
+        shared = [root["setup_commands"], root["head_setup_commands" if as_head else "worker_setup_commands"]]
+        start = root[START_LISTS[not as_head]]
+        for listed in ([own] if own.is_set and not as_head else shared) + [start]:
+            for part in listed.children():
+                translate(part, node)
+        if start and not node.has_started_ray:
+            self.notes.todo(start, "no `ray start` was found here; move the settings that Ray had into the spec")
+        for name in ("initialization_commands", "worker_setup_commands", START_LISTS[1]) if as_head else ():
+            self.notes.take(root[name])  # There may be no worker that reads them.
 
-    def _group(self, node_type: NodeTypeEntry, as_head: bool) -> SpecKeys:
-        notes, entry = self.notes, node_type.entry
-        group, machine = self.cloud.group(node_type, notes)
-        resources = {
-            part.name.upper() if part.name in ("cpu", "gpu") else part.name: notes.take(part)
-            for part in entry["resources"].children()
-        }
-        for part in entry["resources"].children():
-            if part.name in ("cpu", "gpu"):
-                notes.remark(part, f"became {part.name.upper()}")
+    def _size(self, node_type: NodeTypeEntry, as_head: bool, keys: SpecKeys, node: Node) -> SpecKeys:
+        notes, entry, machine = self.notes, node_type.entry, node.machine
+        resources = dict(node.software.resources)
+        for part in (*entry["resources"].children(), *node_type.config["resources"].children()):
+            fault = miscased(part.name)
+            resources[fault[1].split()[-1] if fault else part.name] = notes.take(part)
+            if fault:
+                notes.remark(part, f"became {fault[1].split()[-1]}")
+        if isinstance(store := resources.pop("object_store_memory", None), int):
+            node.software.object_store_gb = max(1, round(store / 2**30))
         implied = {"CPU": machine.cpus, "GPU": machine.gpus} if machine else {}
         if as_head:
-            runs_tasks = resources.get("CPU") != 0
-            group |= {"run_tasks": runs_tasks or None, "allow_spot": bool(group.get("spot")) or None}
+            runs_tasks = resources.get("CPU") != 0 or bool(resources.get("GPU", implied.get("GPU")))
+            size: SpecKeys = {"run_tasks": runs_tasks or None, "allow_spot": bool(keys.get("spot")) or None}
             implied = implied if runs_tasks else {"CPU": 0, "GPU": 0}
         else:
-            if not entry.is_set:
-                notes.take(self.file.root["min_workers"])
             most = min(node_type.maximum, self.file.max_workers)
             if most < node_type.maximum:
                 notes.remark(entry["max_workers"], f"became {most}, the limit of the whole cluster")
-            group |= {"min": node_type.minimum or None, "max": max(most, node_type.minimum)}
+            size = {"min": node_type.minimum or None, "max": max(most, node_type.minimum)}
         for count in (entry["min_workers"], entry["max_workers"]):
-            if count.is_whole_number:
-                notes.take(count)
-            else:
-                notes.drop(count, "it is not a number; set it in the spec")
-        own = {name: amount for name, amount in resources.items() if implied.get(name) != amount}
-        return group | {"resources": own, "labels": notes.take(entry["labels"])}
+            if count.is_set and not count.is_whole_number:
+                notes.todo(count, f"{count.name} is not a number; set {count.name[:3]} in the spec")
+            notes.take(count)
+        labels = {part.name: notes.take(part) for part in entry["labels"].children()}
+        return size | {
+            "resources": {name: amount for name, amount in resources.items() if implied.get(name) != amount},
+            "labels": node.software.labels | labels,
+            "object_store_gb": node.software.object_store_gb,
+        }
 
-    def _containers(self, software: SpecKeys, head: dict[str, SpecKeys], workers: dict[str, SpecKeys]) -> None:
-        docker = self.file.docker
-        software["run_options"] = self._run_options(docker["run_options"])
-        for each in self.file.node_types:
-            for groups, side in [(head, "head"), (workers, "worker")]:
-                if (group := groups.get(each.name)) is not None:
-                    own = each.entry["docker"][f"{side}_run_options"]
-                    group["run_options"] = self._run_options(own if own.is_set else docker[f"{side}_run_options"])
-                    group["image"] = self._image(self.file.image_of(each))
-        self.notes.take(docker["image"])
-        software["image"] = next(iter(head.values()))["image"]
-        for group in (*head.values(), *workers.values()):
-            group["image"] = None if group["image"] == software["image"] else group["image"]
-
-    def _image(self, part: Part) -> str | None:
-        image = self.notes.take(part) and part.text
-        if own := RAYS_IMAGE.fullmatch(image or ""):
-            tag = own[2] or ""
-            tagged = re.search(r"py3(1\d)", tag)
-            self.commands.python = self.commands.python or (f"3.{tagged[1]}" if tagged else None)
-            python = (self.commands.python or DEFAULT_PYTHON).replace(".", "")
-            platform = re.search(r"-(gpu|cu\d+)", tag)
-            repository = own[1].replace("-ml", "")
-            pinned = f"rayproject/{repository}:{self._ray()}-py{python}{platform[0] if platform else '-cpu'}"
-            if pinned != image:
-                extras = "; add the libraries that ray-ml had to pip" if own[1] == "ray-ml" else ""
-                self.notes.remark(part, f"became {pinned}, which holds the launcher's Ray{extras}")
-            return pinned
-        return image or None
-
-    def _run_options(self, options: Part) -> list[str]:
-        kept = []
-        for option in options.children():
-            if option.text.startswith(_OWN_OPTIONS) or holds_credential(option.text):
-                self.notes.drop(option, "it holds a credential" if holds_credential(option.text) else "rayform sets it")
-                continue
-            kept.append(self.notes.take(option) and option.text)
-            if re.search(r"[$~]", option.text):
-                self.notes.remark(option, "kept, but $ and ~ are not expanded in a spec")
-        return kept
-
-    def _files(self) -> SpecKeys:
+    def _check_the_machine_images(self, groups: list[_Group]) -> None:
         root, notes = self.file.root, self.notes
-        patterns = [
-            each.text for each in root["rsync_exclude"].children() if not re.search(r"\.git(/\*\*)?$", each.text)
-        ]
-        notes.take(root["rsync_exclude"])
-        for each in root["rsync_filter"].children():
-            if each.text == ".gitignore":
-                notes.take(each)
-            else:
-                notes.drop(each, "only .gitignore is read; use exclude")
-        honours_gitignore = ".gitignore" in [each.text for each in root["rsync_filter"].children()]
-        files: SpecKeys = {}
-        for mount in root["file_mounts"].children():
-            place = re.sub(r"^/home/[^/]+(?=/.)", "~", mount.name).rstrip("/")
-            place, source = place if place.startswith(("/", "~")) else f"~/{place}", str(notes.take(mount))
-            if source.startswith(("/", "~")) and not is_placeholder(source):
-                notes.remark(mount, "a source must be in the project; copy it there, and fill in its path")
-                source = f"<path of {posixpath.basename(source.rstrip('/'))} in the project>"
-            elif not honours_gitignore:
-                notes.remark(mount, "what .gitignore names is no longer sent; for that, set gitignore: false")
-            self.mounts[place] = source
-            files[place] = {"source": source, "exclude": patterns} if patterns else source
-        return files
+        on_the_host = self.file.commands(("initialization_commands",) if self.file.images() else None)
+        uses_rpm = next((part for part in on_the_host if _WITHOUT_APT.search(part.text)), None)
+        has_own = any(each.node.has_own_image for each in groups)
+        named = any(
+            re.search(r"(cos|centos|rocky|rhel|suse|fedora)\S*-cloud/", str(each.keys.get("vm_image")))
+            for each in groups
+        )
+        if uses_rpm or named or (has_own and self.user in _USERS_WITHOUT_APT):
+            notes.todo(
+                uses_rpm or root["auth"]["ssh_user"],
+                "this file is for a Linux without apt, which nodes need; remove the machine images and ssh_user to get"
+                " Ubuntu, and list the packages of any yum or dnf command under software.apt",
+            )
+        for group in (each for each in groups if not each.image):
+            node, where = group.node, group.node_type.config
+            if node.made_environments:
+                continue
+            if self.cloud.is_prepared(group.keys) and not node.installs_ray:
+                notes.todo(
+                    where,
+                    "Ray and the Python packages came with the machine image, and Ray now runs in an environment of its"
+                    " own; list the packages that you need under software.pip, and set software.python and software.ray",
+                )
+            elif group is groups[0]:
+                notes.remark(
+                    root["setup_commands"] if root["setup_commands"].is_set else root["provider"]["type"], _NEW
+                )
 
-    def _in_project(self, path: str) -> str | None:
-        path = re.sub(r"^/home/[^/]+", "~", path) if path.startswith(("/", "~")) else f"~/{path}"
-        for place, source in self.mounts.items():
-            if f"{path}/".startswith(f"{place}/"):
-                return posixpath.normpath(source + path[len(place) :])
-        return None
+    def _software(self, groups: list[_Group]) -> SpecKeys:
+        python, ray = self.versions.choose()
+        shared: SpecKeys = {
+            "python": python,
+            "ray": ray if ray != launcher_ray_version() or self.versions.knows_ray else None,
+            "project": next(filter(None, (each.node.software.project for each in groups)), None),
+            "secrets": list(dict.fromkeys(name for each in groups for name in each.node.software.secrets)),
+        }
+        if shared["project"] and not self.versions.knows_ray:
+            shared["ray"] = None
+        for group in groups:
+            found, machine = group.node.software, group.node.machine
+            group.keys.update({key: getattr(found, key) for key in _SOFTWARE_KEYS} | {"pip": list(found.pip.values())})
+            if group.image:
+                has_gpus = bool(machine and machine.gpus)
+                group.keys["image"] = containers.image_for(group.image, python, ray, has_gpus, group.node)
+            if is_placeholder([found.env, group.keys.get("tags"), group.keys.get("node_config"), found.run_options]):
+                self.notes.todo(group.node_type.entry, "a setting has a placeholder; fill it in")
+        if image := groups[0].keys.get("image"):
+            shared["image"] = image
+            for group in (each for each in groups if each.keys.get("image") == image):
+                del group.keys["image"]
+        return shared | _hoisted([each.keys for each in groups])
 
 
-def _hoist(software: SpecKeys, groups: list[SpecKeys]) -> None:
-    """What every group has goes under `software`."""
-    for key in ("pip", "requirements", "apt", "env", "setup"):
-        if all(group[key] == groups[0][key] for group in groups):
-            software[key] = software[key] | groups[0][key] if key == "env" else software[key] + groups[0][key]
-            for group in groups:
-                group[key] = None
+def _hoisted(groups: list[SpecKeys]) -> SpecKeys:
+    """Takes out what every group has. Of commands that is only a common start, as the shared ones run first."""
+    shared: SpecKeys = {}
+    for key in _SOFTWARE_KEYS:
+        own = [group[key] for group in groups]
+        left: list[Any]
+        if key == "env":
+            shared[key] = {
+                name: value for name, value in own[0].items() if all(each.get(name) == value for each in own)
+            }
+            left = [{name: value for name, value in each.items() if name not in shared[key]} for each in own]
+        elif key in ("setup", "host_setup", "run_options"):
+            shared[key] = os.path.commonprefix(own) or []
+            left = [each[len(shared[key]) :] for each in own]
+        else:
+            shared[key] = [item for item in own[0] if all(item in each for each in own)]
+            left = [[item for item in each if item not in shared[key]] for each in own]
+        for group, rest in zip(groups, left, strict=True):
+            group[key] = rest
+    return shared
 
 
 def _duration(minutes: float) -> str:

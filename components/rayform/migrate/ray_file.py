@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from rayform.core.machines import Machine
 from rayform.spec import Document, Finding, Key, SpecError
+from rayform.spec.cluster import TARGETS
 from rayform.spec.yaml_file import MAX_BYTES, resolve_scalars
 
 if TYPE_CHECKING:
@@ -23,13 +24,19 @@ _JINJA = re.compile(
     rb"^[^#\n]*?(\{%[-\s]|(?<!\$)\{\{-?\s*(?!(json|range|end|index|println|if|else)\b)[A-Za-z_])", re.MULTILINE
 )
 _PLACEHOLDER = re.compile(
-    r"(?<!<)<[A-Za-z][\w :./-]*(?<! )>|(?<![a-z])(xxx+|yyy+|zzz+)(?![a-z])|\byour[-_ ]|\bTODO\b|CHANGE_?ME",
-    re.IGNORECASE,
+    r"(?<!<)<[A-Za-z][\w :./-]*(?<! )>|(?<![A-Z])(TODO|TBD|FIXME|PLACEHOLDER|REPLACE|REDACTED|INSERT_\w+)(?![A-Z])(?!_\w*=)"
+    r"|(?i:(?<![a-z])(?<!tmp\.)(xxx+|yyy+|zzz+)(?![a-z])|(?<![a-z])your[-_ ]|(change|replace|fill)[-_]?(me|this|in)\b)"
+    r"|^(__\w+__|@\w+@|%\w+%|\.\.\.|\?\?+|\*\*\*+)$"
 )
+_UNEXPANDED = re.compile(r"\$\{?[A-Za-z_(]|%\(\w+\)s|^\{\w+\}$")
 
 
 def is_placeholder(value: object) -> bool:
     return bool(_PLACEHOLDER.search(str(value)))
+
+
+def is_unexpanded(text: str) -> bool:
+    return bool(_UNEXPANDED.search(text))
 
 
 def read_document(path: Path) -> Document:
@@ -57,7 +64,9 @@ def _refuse_template(path: Path) -> None:
 
 
 def is_ray_file(document: Document) -> bool:
-    return isinstance(document.data, dict) and not _RAY_KEYS.isdisjoint(document.data)
+    """A spec with one of Ray's keys in it is still a spec."""
+    data = document.data
+    return isinstance(data, dict) and not _RAY_KEYS.isdisjoint(data) and data.keys().isdisjoint(TARGETS)
 
 
 @dataclass(frozen=True)
@@ -129,7 +138,8 @@ SpecKeys: TypeAlias = dict[str, Any]
 class Cloud(Protocol):
     """What a module such as `migrate.aws` knows about its cloud's Ray files."""
 
-    DEFAULT_HEAD_TYPE: str
+    DEFAULT_NODE_TYPES: dict[str, Any]
+    """The node_config of the two that Ray launches for a file that lists none, by name. The head is first."""
     SDK_PACKAGE: str
     RAY_DETECTS_RESOURCES: bool
 
@@ -138,7 +148,13 @@ class Cloud(Protocol):
     def section(self, file: "RayFile", notes: "ImportNotes") -> SpecKeys:
         """Returns the target's section of the imported spec."""
 
-    def group(self, node_type: NodeTypeEntry, notes: "ImportNotes") -> tuple[SpecKeys, Machine | None]:
+    def buckets(self, file: "RayFile", section: SpecKeys) -> SpecKeys:
+        """Returns the rights on the buckets that the file's commands name."""
+
+    def is_prepared(self, group: SpecKeys) -> bool:
+        """Whether the imported group has a machine image into which its owner may have installed things."""
+
+    def group(self, file: "RayFile", node_type: NodeTypeEntry, notes: "ImportNotes") -> tuple[SpecKeys, Machine | None]:
         """Returns a node type's machine, disks and market as a group's keys, and the machine if it is known."""
 
 
@@ -152,18 +168,22 @@ class RayFile:
 
     @property
     def head_name(self) -> str:
-        return self.root["head_node_type"].text or (self.cloud.DEFAULT_HEAD_TYPE if self.cloud else "")
+        return self.root["head_node_type"].text or (next(iter(self.cloud.DEFAULT_NODE_TYPES)) if self.cloud else "")
 
     @cached_property
     def node_types(self) -> list[NodeTypeEntry]:
         root = self.root
         if not root["available_node_types"]:
             nothing = Part(("available_node_types",), None)
+            defaults = self.cloud.DEFAULT_NODE_TYPES.values() if self.cloud else (None, None)
+            head, workers = (
+                root[key] or Part((key,), each)
+                for key, each in zip(("head_node", "worker_nodes"), defaults, strict=True)
+            )
+            minimum = root["min_workers"].number(0) if root["worker_nodes"] else 0
             old = [
-                NodeTypeEntry("head", nothing, root["head_node"], True, 0, 0),
-                NodeTypeEntry(
-                    "workers", nothing, root["worker_nodes"], False, root["min_workers"].number(0), self.max_workers
-                ),
+                NodeTypeEntry("head", nothing, head, True, 0, 0),
+                NodeTypeEntry("workers", nothing, workers, False, minimum, self.max_workers),
             ]
             return [each for each in old if each.config]
         return [
@@ -186,15 +206,16 @@ class RayFile:
     def workers(self) -> list[NodeTypeEntry]:
         return [each for each in self.node_types if not each.is_head]
 
-    def commands(self, lists: tuple[str, ...] = SETUP_LISTS + START_LISTS) -> list[Part]:
+    def commands(self, lists: tuple[str, ...] | None = None) -> list[Part]:
+        lists = lists or SETUP_LISTS + START_LISTS
         owners = [self.root, *(each.entry for each in self.node_types)]
         return [item for owner in owners for name in lists for item in owner[name].children() if item.text]
 
     def mentions(self, pattern: str) -> bool:
         return any(re.search(pattern, each.text) for each in self.commands())
 
-    def image_of(self, node_type: NodeTypeEntry) -> Part:
-        if node_type.is_head:
+    def image_of(self, node_type: NodeTypeEntry, as_head: bool = True) -> Part:
+        if node_type.is_head and as_head:
             return self.docker["head_image"] or self.docker["image"]
         return node_type.entry["docker"]["worker_image"] or self.docker["worker_image"] or self.docker["image"]
 

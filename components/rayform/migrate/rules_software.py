@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from rayform.core.command_rules import lost_at_once, never_set, pip_arguments
+from rayform.core.shell import commands_of
 from rayform.core.versions import launcher_ray_version
-from rayform.migrate.ray_file import SETUP_LISTS, Part, RayFile, is_placeholder
-from rayform.migrate.shell import lasts_one_shell, pip_arguments, simple_commands
+from rayform.migrate.ray_file import SETUP_LISTS, START_LISTS, Part, RayFile, is_placeholder
 from rayform.spec.findings import Finding, error, warning
 
 RAYS_IMAGE = re.compile(r"(?:docker\.io/)?(?:rayproject|anyscale)/(ray(?:-\w+)?)(?::(.*))?")
@@ -14,21 +15,26 @@ _OLD_FLAGS = ("--redis-port", "--redis-address", "--internal-config", "--webui-h
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
+def _activates(text: str) -> set[str]:
+    return set(re.findall(r"\b(?:conda|mamba|source) activate +([^\s;&|)'\"]+)", text))
+
+
 def each_command(file: RayFile) -> Iterator[Finding]:
+    everything = "\n".join(part.text for part in file.commands())
+    known = set(re.findall(r"(\w+)=", everything + str(file.docker.value)))
+    starts = [_activates(part.text) for part in file.commands(START_LISTS) if re.search(r"\bray\s+start\b", part.text)]
+    in_bashrc = {name for part in file.commands() if "bashrc" in part.text for name in _activates(part.text)}
     for part in file.commands():
-        chain, bare = simple_commands(part.text) or [], _QUOTED.sub("''", part.text)
-        if chain and all(map(lasts_one_shell, chain)) and ">" not in bare:
-            yield warning(
-                part.key,
-                f"each item runs in its own shell, so this `{chain[0][0].partition('=')[0]}` is lost at once",
-                "join it to the command that needs it",
-            )
-        elif any(words[:2] == ["conda", "activate"] for words in chain) and "bashrc" not in part.text:
-            yield warning(
-                part.key,
-                "the environment lasts for this item only, so another Ray may start",
-                "use one environment, on the PATH",
-            )
+        chain, bare = commands_of(part.text), _QUOTED.sub("''", part.text)
+        elsewhere = _activates(part.text) - in_bashrc - set.intersection(*starts or [set()])
+        if cause := lost_at_once(part.text):
+            yield warning(part.key, cause, "join it to the command that needs it")
+        elif elsewhere and "install" in part.text:
+            cause = "the environment lasts for this item only, so another Ray may start"
+            yield warning(part.key, cause, "use one environment, on the PATH")
+        if missing := never_set(part.text, known):
+            cause = f"Ray does not fill in ${missing[0]}, and nothing in this file sets it on the node"
+            yield warning(part.key, cause, "write its value, unless the image sets it")
         if re.search(
             r"\b(pip3?|conda|mamba) (install|create)\b[^;&|]*(>=|[\w']>\d)", re.sub(r" [12&]?>>? ?\S+", "", bare)
         ):
@@ -47,7 +53,7 @@ def each_command(file: RayFile) -> Iterator[Finding]:
                 "disk names change from boot to boot, and set-up runs twice: it can wipe a disk or fail",
                 "find the disk by model, and skip one that is formatted",
             )
-        yield from _packages(part, [word for words in chain for word in pip_arguments(words) or []])
+        yield from _packages(part, [word for each in filter(None, map(pip_arguments, chain)) for word in each.words])
 
 
 def _another_ray(part: Part, version: str, launcher: str) -> Finding:
@@ -69,11 +75,8 @@ def _packages(part: Part, arguments: list[str]) -> Iterator[Finding]:
             yield _another_ray(part, pinned[2], launcher)
         elif word.startswith(("google-api-python-client==1.", "boto3==1.4.", "boto3==1.10.")):
             yield warning(part.key, f"{word} is many years old, and the autoscaler depends on it", "drop the pin")
-    end = next((at for at, word in enumerate(arguments) if word[:1] in "|><&"), len(arguments))
     loose = [
-        word
-        for word in arguments[:end]
-        if re.fullmatch(r"[A-Za-z][\w-]*(\[.*\])?", word) and not word.startswith("ray")
+        word for word in arguments if re.fullmatch(r"[A-Za-z][\w-]*(\[.*\])?", word) and not word.startswith("ray")
     ]
     if set(loose) - {"pip", "setuptools", "wheel"} and not {"-r", "-e", "-c"} & set(arguments):
         cause = f"a worker that starts later can get other versions of {', '.join(loose)} than the head"

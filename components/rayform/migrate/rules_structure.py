@@ -8,8 +8,9 @@ from pathlib import Path
 
 import jsonschema
 
-from rayform.migrate.ray_file import RayFile, is_placeholder
-from rayform.migrate.shell import holds_credential
+from rayform.migrate.ray_file import RayFile, is_placeholder, is_unexpanded
+from rayform.spec.cluster import miscased
+from rayform.spec.credentials import holds_credential
 from rayform.spec.findings import Finding, did_you_mean, error, warning
 
 _REMOVED_KEYS = ("initial_workers", "target_utilization_fraction", "autoscaling_mode", "worker_default_node_type")
@@ -53,7 +54,7 @@ def node_types(file: RayFile) -> Iterator[Finding]:
     if root["available_node_types"] and not file.head:
         cause = f"there is no node type {root['head_node_type'].text!r}, so Ray refuses the file"
         yield error(("head_node_type",), cause, "name the head's type")
-    if not file.node_types and file.cloud:
+    if file.cloud and not any(root[key] for key in ("available_node_types", "head_node", "worker_nodes")):
         yield warning(("available_node_types",), "Ray's default machines and old images are used", "list your own")
     for each in file.node_types:
         for name in ("initialization_commands", "worker_setup_commands", "docker"):
@@ -71,12 +72,8 @@ def node_types(file: RayFile) -> Iterator[Finding]:
             ):
                 yield warning(each.entry[name].key, f"it replaces the top-level {replaced}", "repeat those here")
         for part in each.entry["resources"].children():
-            if part.name in ("gpu", "cpu", "Gpu", "Cpu"):
-                yield error(
-                    part.key,
-                    f"{part.name} is a custom resource, so no {part.name.upper()} task scales this type",
-                    f"write {part.name.upper()}",
-                )
+            if fault := miscased(part.name):
+                yield error(part.key, *fault)
 
 
 def limits(file: RayFile) -> Iterator[Finding]:
@@ -129,17 +126,14 @@ def values(file: RayFile) -> Iterator[Finding]:
     commands = {each.key for each in file.commands()}
     for leaf in file.root.leaves():
         is_secret_key = any(_SECRET_KEYS.search(str(name)) for name in leaf.key[:-1]) or _SECRET_KEYS.search(leaf.name)
-        if is_placeholder(leaf.text) or (
-            leaf.key not in commands
-            and "${" in leaf.text
-            and leaf.key[0] != "docker"
-            and "UserData" not in leaf.key
-            and "metadata" not in leaf.key
-        ):
+        meets_a_shell = leaf.key in commands or re.search(r"run_options|UserData|metadata|proxy_command", str(leaf.key))
+        if is_placeholder(leaf.text) or (is_unexpanded(leaf.text) and not meets_a_shell):
             yield error(leaf.key, "it holds a placeholder, which Ray passes on as it is", "fill it in")
         elif holds_credential(leaf.text) or (is_secret_key and leaf.text and leaf.name != "type"):
             yield error(
-                leaf.key, "it stores a credential, which Ray logs and copies to the head", "revoke it; use a role"
+                leaf.key,
+                "it stores a credential, which Ray logs and copies to the head",
+                "revoke it, and use a role, or software.secrets in a spec",
             )
         elif re.search(r"aws configure set|configure set aws_|\.aws/credentials", f"{leaf.name} {leaf.text}"):
             yield warning(leaf.key, "it puts long-lived keys on the nodes", "use an instance profile")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import atomic
-from .paths import USUAL_PORTS, state
+from .paths import USUAL_PORTS, ray_logs, state
 
 _USER = "ray"
 
@@ -129,5 +129,6 @@ def main() -> None:
     if (data / "grafana-home/bin").exists():
         os.environ["GF_PATHS_HOME"] = str(data / "grafana-home")
     token = Path("~/.ray/auth_token").expanduser()
-    _, notes = Monitoring(Path("/tmp/ray"), data, token, USUAL_PORTS["Prometheus"], USUAL_PORTS["Grafana"]).start()
+    ports = USUAL_PORTS["Prometheus"], USUAL_PORTS["Grafana"]
+    _, notes = Monitoring(ray_logs().parents[1], data, token, *ports).start()
     print(*notes, sep="\n")

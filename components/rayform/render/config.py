@@ -104,9 +104,21 @@ def _with_raw_settings(own: Mapping[str, Any], raw: Mapping[str, Any]) -> RayCon
         if isinstance(value, dict) and isinstance(merged.get(key), dict):
             merged[key] = _with_raw_settings(merged[key], value)
         elif isinstance(value, list) and isinstance(merged.get(key), list):
-            merged[key] = merged[key] + value
+            merged[key] = _added(merged[key], value)
         else:
             merged[key] = value
+    return merged
+
+
+def _added(own: list[Any], raw: list[Any]) -> list[Any]:
+    """EC2 refuses a device that is listed twice, so settings for one of ours are merged into it."""
+    ours = {each["DeviceName"]: at for at, each in enumerate(own) if isinstance(each, dict) and "DeviceName" in each}
+    merged = list(own)
+    for item in raw:
+        if isinstance(item, dict) and (at := ours.get(item.get("DeviceName"))) is not None:
+            merged[at] = _with_raw_settings(own[at], item)
+        else:
+            merged.append(item)
     return merged
 
 

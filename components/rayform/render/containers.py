@@ -7,9 +7,6 @@ from rayform.node.paths import CONTAINER
 from rayform.render.node_commands import SCRATCH, quote
 from rayform.spec import ClusterSpec
 
-# Beyond the object store, for PyTorch's data loaders and NCCL.
-_SHARED_MEMORY_HEADROOM = 1.25
-
 
 def cluster_block(spec: ClusterSpec, head: NodeType) -> RayConfig:
     image = spec.software_of(head.group).image
@@ -37,7 +34,7 @@ def worker_block(spec: ClusterSpec, node_type: NodeType) -> RayConfig:
 def _run_options(spec: ClusterSpec, node_type: NodeType) -> list[str]:
     machine = node_type.machine
     assert machine
-    store = machine.object_store_mib(spec.groups[node_type.group].object_store_gb)
+    size = machine.shared_memory_mib(spec.groups[node_type.group].object_store_gb)
     own = [" ".join(map(quote, shlex.split(option))) for option in spec.software_of(node_type.group).run_options]
     gpus = ["--gpus all"] if machine.gpus and not any("--gpus" in option for option in own) else []
-    return [f"--shm-size={int(store * _SHARED_MEMORY_HEADROOM)}m", *gpus, *own]
+    return [f"--shm-size={size}m", *gpus, *own]

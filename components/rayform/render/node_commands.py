@@ -40,13 +40,19 @@ class Commands:
         folder = beside_a_container(self.cluster) if software.image else SENT_FOLDER
         mirror = [software.env.get(name, "") for name in ("UV_INSTALLER_GITHUB_BASE_URL", "UV_ARCHIVE_SHA256")]
         scratch = ["scratch.sh", SCRATCH, *([self.target.scratch_model] if machine.scratch_gb else [])]
-        at_boot = [script(*scratch, folder="."), *[script("container.sh", "start", folder=".")] * bool(software.image)]
+        # What a reboot undoes.
+        volatile = [scratch]
+        if store := self.spec.groups[node_type.group].object_store_gb:
+            volatile.append(["shared-memory.sh", str(machine.shared_memory_mib(store))])
+        at_boot = [
+            script(*words, folder=".") for words in volatile + [["container.sh", "start"]] * bool(software.image)
+        ]
         market = "spot" if node_type.is_spot else "on-demand"
         steps = [
             # First, so that it ends a node on which any of the rest fails.
             ["agent.sh", node_type.group, self.spec.target, market, *(at_boot if node_type.group == HEAD else [])],
             ["prepare-host.sh", node_type.group, *(mirror if any(mirror) else [])],
-            scratch,
+            *volatile,
         ]
         if software.host_setup:
             steps.append(["software.sh", "host", node_type.group])

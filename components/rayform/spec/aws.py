@@ -73,6 +73,8 @@ class AwsIdentity(Model):
 class AwsGroupKeys(Model):
     ami: Annotated[MaybeOutput[AmiId] | None, OnChange.NODES, AWS] = None
     """Your own AMI."""
+    tags: Annotated[dict[TagKey, TagValue], OnChange.NODES, AWS.elsewhere(gcp="use node_config.labels")] = {}
+    """Tags for this group's instances and volumes, beside `aws.tags`."""
 
 
 class AwsSettings(TargetSettings):

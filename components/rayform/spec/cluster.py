@@ -162,6 +162,8 @@ class ClusterSpec(Model):
     """How long `pulumi up` waits for the nodes, and for running work with `when_busy: wait`."""
     when_busy: Annotated[Literal["refuse", "wait", "interrupt"], OnChange.LIVE, ALL] = "refuse"
     """When an update would kill running work: `refuse`, `wait` or `interrupt`."""
+    todo: Annotated[Many[Text], OnChange.LIVE, ALL] = ()
+    """What `rayform import` has left for you. Each item is an error until you delete it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -216,6 +218,8 @@ class ClusterSpec(Model):
             yield Finding((), "names no target", f"add one of {', '.join(TARGETS)}")
         for extra in self.targets[1:]:
             yield Finding((extra,), f"a spec has one target, and {self.target} is set too", "remove one")
+        for index, text in enumerate(self.todo):
+            yield Finding(("todo", index), text.rstrip("."), "see to it, and then delete this item")
         if HEAD in self.workers:
             yield Finding(("workers", HEAD), "this name belongs to the head", "rename the group")
         has_groups = set(self.targets) <= set(declaration(ClusterSpec, "workers").targets.names)
@@ -239,9 +243,24 @@ class ClusterSpec(Model):
                 )
         if len(self.targets) == 1:
             yield from check_target_takes(self, self.target)
+            yield from self._miscased_resources()
             yield from check_storage(self.storage_url, *self.settings.STORAGE_FORM)
         for target in self.targets:
             yield from getattr(self, target).findings()
+
+    def _miscased_resources(self) -> Iterator[Finding]:
+        for name, group in self.groups.items():
+            for resource in group.resources:
+                if fault := miscased(resource):
+                    yield Finding(group_key(name, "resources", resource), *fault)
+
+
+def miscased(resource: str) -> tuple[str, str] | None:
+    """The cause and the fix, for a name that is one of Ray's own but for its spelling."""
+    meant = {"cpu": "CPU", "gpu": "GPU", "tpu": "TPU"}.get(resource.lower().removeprefix("num_").removesuffix("s"))
+    if not meant or resource == meant:
+        return None
+    return f"{resource} is a custom resource, so no {meant} task uses it or starts such a node", f"write {meant}"
 
 
 def group_key(name: str, *rest: str | int) -> Key:

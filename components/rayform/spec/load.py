@@ -10,10 +10,14 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rayform.spec.cluster import MAX_GROUPS, ClusterSpec
+from rayform.spec.credentials import FIX, holds_credential
 from rayform.spec.findings import Finding, Key, SpecError, did_you_mean, finding_from
+from rayform.spec.rays_keys import hint_for
+from rayform.spec.storage import buckets_of_another_cloud
 from rayform.spec.yaml_file import read_yaml
 
 Check = Callable[[ClusterSpec], Iterable[Finding]]
+Warn = Callable[[Finding], None]
 
 SECRET_OVERRIDE = (
     "holds a secret, which would end up in clear in the state and in the Ray config; remove it with `pulumi config rm"
@@ -55,6 +59,10 @@ class Document:
             raise SpecError([Finding((), _MESSAGES["dict_type"], file=name)])
         return replace(self, overrides=overrides, overrides_name=name)
 
+    def without_todos(self) -> "Document":
+        """For the commands that only show something."""
+        return replace(self, overrides={**self.overrides, "todo": None})
+
     def for_stack(self, stack: str | None) -> "Document":
         """Applies the overrides in the stack's file, which is in the current folder."""
         if not stack:
@@ -79,7 +87,9 @@ class Document:
         return next((key[:size] for size in range(len(key), 0, -1) if key[:size] in self.lines), ())
 
     def locate(self, finding: Finding) -> Finding:
-        """Adds the file and the line in which the finding's key was written."""
+        """Adds the file and the line in which the finding's key was written, and takes out any credential."""
+        if holds_credential(finding.message):
+            finding = replace(finding, cause="holds a credential", fix=FIX, severity="error")
         key = finding.key
         written = self._nearest_written(key)
         value: Any = self.overrides
@@ -92,18 +102,23 @@ class Document:
         return replace(finding, file=self.name, line=self.lines[written] if written else None)
 
 
-def load_spec(document: Document, check: Check = lambda _: ()) -> ClusterSpec:
+def load_spec(document: Document, check: Check = lambda _: (), warn: Warn = lambda _: None) -> ClusterSpec:
     """Validates the document. `check` adds what only the target can know."""
     if isinstance(document.data, ClusterSpec):
         spec, findings = document.data, list[Finding]()
     elif isinstance(document.data, Mapping):
-        spec, findings = _validate_what_is_sound(merge(_copy(document.data), document.overrides))
+        data = merge(_copy(document.data), document.overrides)
+        of_another_cloud = list(buckets_of_another_cloud(data))  # The model keeps only their names.
+        spec, findings = _validate_what_is_sound(data)
+        findings += of_another_cloud
     else:
         raise document.error([Finding((), "is not a spec", "it must be a mapping with name, a target and workers")])
     found = [*spec.findings(), *(check(spec) if len(spec.targets) == 1 else ())]
     findings += [new for new in found if not any(_related(new.key, old.key) for old in findings)]
-    if findings:
-        raise document.error(findings)
+    for finding in dict.fromkeys(each for each in findings if each.severity == "warning"):
+        warn(document.locate(finding))
+    if errors := [each for each in findings if each.severity == "error"]:
+        raise document.error(errors)
     return spec
 
 
@@ -166,7 +181,8 @@ def _finding(error: ErrorDetails) -> Finding:
     key = tuple(part for part in error["loc"] if part != "[key]")
     if error["type"] == "extra_forbidden":
         known = _keys_at(key[:-1])
-        hint = did_you_mean(str(key[-1]), known) or f"the keys here are: {', '.join(known) or 'none'}"
+        hint = hint_for(str(key[-1])) or did_you_mean(str(key[-1]), known)
+        hint = hint or f"the keys here are: {', '.join(known) or 'none'}"
         return Finding(key, "unknown key", hint)
     if error["type"] == "missing":
         return Finding(key, "is required", "add it")

@@ -21,12 +21,19 @@ _OWNED_OPTIONS = {
 
 def _slurm_time(value: Any) -> Any:
     """Slurm's own forms: MM:SS, HH:MM:SS, D-HH, D-HH:MM and D-HH:MM:SS."""
-    if not isinstance(value, str) or value.isdigit() or not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", value):
+    if isinstance(value, str) and value.isdigit():
+        raise InvalidValueError(f"{value} has no unit", f"write {value}m if you mean minutes, as Slurm does")
+    if not isinstance(value, str) or not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", value):
         return value
     days, _, clock = value.rpartition("-")
     parts = clock.split(":")
     units = "hms" if days else "hms"[-len(parts) :]
     return f"{days or 0}d" + "".join(part + unit for part, unit in zip(parts, units, strict=False))
+
+
+def _without_gres(text: str) -> str:
+    """People copy it from --gres."""
+    return text.removeprefix("--gres=").removeprefix("gpu:")
 
 
 def _option(text: str) -> str:
@@ -106,7 +113,9 @@ class SlurmSettings(TargetSettings):
     cpus: Annotated[Positive | None, OnChange.NODES, SLURM] = None
     """The CPUs for each node. By default the job takes whole nodes."""
     gpus: Annotated[
-        Annotated[Text, matching(r"([\w.-]+:)?\d+", "a count, or TYPE:COUNT")] | None, OnChange.NODES, SLURM
+        Annotated[Text, AfterValidator(_without_gres), matching(r"([\w.-]+:)?\d+", "a count, or TYPE:COUNT")] | None,
+        OnChange.NODES,
+        SLURM,
     ] = None
     """The GPUs for each node, as a count or `TYPE:COUNT`."""
     memory_gb: Annotated[Positive | None, OnChange.NODES, SLURM] = None

@@ -39,15 +39,34 @@ def parse_requirement(text: str) -> Requirement | None:
     except InvalidRequirement:
         requirement = None
     if not requirement or requirement.name.endswith((".whl", ".tar.gz")) or (requirement.url or "").startswith("file:"):
-        raise InvalidValueError(
-            f"{text!r} is not a requirement such as tiktoken==0.12.0",
-            "for a package of your own, use software.project",
-        )
+        raise InvalidValueError(f"{text!r} is not a requirement such as tiktoken==0.12.0", _what_was_meant(text))
     return requirement
 
 
+def _what_was_meant(text: str) -> str:
+    meanings = {
+        r"(^|\s)(-i|-f|--(extra-)?index-url|--find-links)\b": "an index is not a package, so set software.index, or"
+        " put the option on a line of its own in a requirements file",
+        r"^(-r|--requirement)|\.(txt|in)$": "list a file under requirements",
+        r"^(-e |[./~])|\.(whl|tar\.gz)$|file:": "for a package of your own, use software.project",
+        r"(^|\s)-": "pip's options go into a requirements file or a setup command",
+        r"[\w\]*],?\s+[A-Za-z]|\w,[A-Za-z][^]]*$": "write a list, with one package in each item",
+        r"\w=\d": "write == before a version",
+    }
+    return next((fix for pattern, fix in meanings.items() if re.search(pattern, text)), "")
+
+
 def _requirement(text: str) -> str:
-    parse_requirement(refuse_stored_password(text))
+    requirement = parse_requirement(refuse_stored_password(text))
+    if requirement and requirement.name.endswith((".txt", ".in", ".toml", ".lock")):
+        fix = _what_was_meant(text) or "set software.project to its folder"
+        raise InvalidValueError(f"{text!r} is a file, and not a package", fix)
+    return text
+
+
+def _one_package(text: str) -> str:
+    if re.search(r"[\s,]", text):
+        raise InvalidValueError(f"{text!r} is not one package", "write a list, with one package in each item")
     return text
 
 
@@ -110,7 +129,11 @@ class Additions(Model):
     requirements: Annotated[Many[ProjectPath], OnChange.ENVIRONMENT, ALL] = ()
     """Requirements files in the project."""
     apt: Annotated[
-        Many[Annotated[Text, matching(r"[a-z0-9][a-z0-9+.:-]+(=[\w.+:~*-]+)?", "an apt package")]],
+        Many[
+            Annotated[
+                Text, AfterValidator(_one_package), matching(r"[a-z0-9][a-z0-9+.:-]+(=[\w.+:~*-]+)?", "an apt package")
+            ]
+        ],
         OnChange.RESTART_IF_REMOVED,
         CLOUDS.elsewhere(slurm="put the packages in the image"),
     ] = ()

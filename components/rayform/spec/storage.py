@@ -1,7 +1,7 @@
 """The `buckets` and `storage` keys."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -45,3 +45,14 @@ def storage_setting(value: Any) -> bool | str:
 def check_storage(url: str | None, pattern: str, expected: str) -> Iterator[Finding]:
     if url and not re.fullmatch(pattern, url, re.ASCII):
         yield Finding(("storage",), f"{url!r} is not {expected}", "write that, or true to have one made")
+
+
+def buckets_of_another_cloud(data: Mapping[str, Any]) -> Iterator[Finding]:
+    """Takes the spec as it was written."""
+    foreign, kind = ("gs://", "an S3 bucket") if "aws" in data else ("s3://", "a Cloud Storage bucket")
+    buckets = data.get("buckets")
+    for access, listed in buckets.items() if isinstance(buckets, dict) and {"aws", "gcp"} & data.keys() else ():
+        for index, path in enumerate(listed if isinstance(listed, list) else [listed]):
+            if isinstance(path, str) and path.startswith(foreign):
+                fix = f"name {kind}, or give the nodes a key for the other cloud in software.secrets"
+                yield Finding(("buckets", access, index), f"{path} is in another cloud than the cluster", fix)

@@ -47,6 +47,8 @@ def of_environment(plan: Plan, number: str, group: str) -> tuple[dict[str, str],
         **wanted.variables,
         **recipe.secrets,
     }
+    if "TMPDIR" in variables:  # Ray would follow it, and the supervisor would not find Ray's logs.
+        variables.setdefault("RAY_TMPDIR", os.environ.get("RAY_TMPDIR", "/tmp"))
     if variables.get("RAYFORM_STORAGE", "").startswith("~"):  # Local nodes have homes of their own.
         variables["RAYFORM_STORAGE"] = os.environ["RAYFORM_LAUNCHER_HOME"] + variables["RAYFORM_STORAGE"][1:]
     folders = [_UV_FOLDER, variables.pop("PATH", ""), images_path() if wanted.image else ""]
