@@ -1,4 +1,5 @@
 import copy
+import re
 from pathlib import Path
 
 import pytest
@@ -95,9 +96,23 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
         (SOUND, "nodes: false", "nodes: true", "warning", "disks bill for ever"),
         (SOUND, AMI, f"{AMI}\n      MinCount: 2", "warning", "Ray overwrites MinCount"),
         (SOUND, AMI, f"{AMI}\n      {NAME_TAG}", "error", "by the tag ray-cluster-name"),
-        (SOUND, "c6i.2xlarge", "c6i.2xlarg", "error", "does not list the type c6i.2xlarg"),
+        (SOUND, "c6i.2xlarge", "c6i.2xlarg", "error", "'c6i.2xlarg' is not a known EC2 type"),
         (SOUND, PROFILE, "", "warning", "have no identity"),
-        (SOUND.replace(SPOT, SPOT + PROFILE), "crawlers", "ray-autoscaler-v1", "error", "lacks iam:PassRole"),
+        (SOUND.replace(SPOT, SPOT + PROFILE), "crawlers", "ray-autoscaler-v1", "warning", "may not pass a role"),
+        (
+            SOUND.replace(SPOT, SPOT + PROFILE),
+            "      IamInstanceProfile: {Name: crawlers}\n      Block",
+            "      Block",
+            "error",
+            "lacks iam:PassRole",
+        ),
+        (SOUND, "us-east-2,", "us-east-7,", "error", "has no region us-east-7"),
+        (SOUND, "2a,", "2a, use_internal_ips: '${INTERNAL}',", "error", "placeholder"),
+        (SOUND, "subnet-0123456789abcdef0", "subnet-CHANGEME", "error", "placeholder"),
+        (SOUND, "subnet-0123456789abcdef0", "subnet-abc", "error", "not an id that EC2 gives out"),
+        (SOUND, "--port=6379", "--object-store-memory=14000000000", "error", "8 GiB of shared memory"),
+        (SOUND, SETUP, "git clone $CODE_URL", "warning", "does not fill in $CODE_URL"),
+        (SOUND, SETUP, "conda activate a && pip install b==1", "warning", "another Ray may start"),
         (SOUND, "resources: {}", "resources: {GPU: 1}", "error", "sends GPU tasks there"),
         (SOUND, "max_workers: 6\nprovider", "max_workers: 3\nprovider", "warning", "stops at 3 workers"),
         (SOUND, "--port=6379", "--dashboard-host=0.0.0.0", "warning", "the dashboard, which runs code"),
@@ -106,7 +121,7 @@ NAME_TAG = "TagSpecifications: [{ResourceType: instance, Tags: [{Key: ray-cluste
         (SOUND, "2.61.0", "2.9.0", "warning", "the launcher here has Ray"),
         (SOUND, "pyarrow==21.0.0", "pyarrow", "warning", "can get other versions of pyarrow"),
         (SOUND, "pyarrow==21.0.0", "pyarrow>=21", "error", "for a redirection"),
-        (SOUND, SETUP, "export A=1", "warning", "lost at once"),
+        (SOUND, SETUP, "export A=1", "warning", "this `export` is lost"),
         (SOUND, SETUP, "sudo mkfs /dev/nvme1n1", "error", "can wipe a disk"),
         (SOUND, "auth:", "docker: {image: rayproject/ray-ml}\nauth:", "error", "no longer built"),
         (
@@ -132,6 +147,11 @@ def test_a_mistake_adds_its_own_finding(text, old, new, severity, cause, saved):
     assert {level for _, level in found(text.replace(old, new)) - found(text)} == {severity}
 
 
+def test_one_environment_and_a_profile_of_ones_own_raise_no_alarm(saved):
+    activated = re.sub(r"- (pip|ulimit|ray stop)", r"- conda activate crawl && \1", SOUND)
+    assert [each for each in check_file(saved(activated)) if re.search("another Ray|PassRole", each.message)] == []
+
+
 def test_a_credential_is_never_echoed(saved):
     path = saved(SOUND.replace("mkdir -p ~/pages", f"export AWS_ACCESS_KEY_ID={KEY}"))
     assert KEY not in repr([check_file(path), import_file(path)])
@@ -144,8 +164,9 @@ def test_the_cluster_survives_import_and_render(saved):
     assert spec["software"]["pip"] == ["pyarrow==21.0.0"]
     assert spec["software"]["setup"] == ["mkdir -p ~/pages", "touch ~/pages/ready"]
     assert (spec["workers"]["fetch"]["disk_gb"], spec["head"]["ami"]) == (140, "ami-0123456789abcdef0")
-    assert check_file(saved(text, "spec.yaml")) == []
-    fetch = yaml.safe_load(rendered(saved(text, "spec.yaml")))["available_node_types"]["fetch"]
+    assert [each.key for each in errors(saved(text, "spec.yaml"))] == [("todo", 0)]
+    assert "SSM" in spec["todo"][0]
+    fetch = yaml.safe_load(rendered(saved(text, "spec.yaml"), todo=None))["available_node_types"]["fetch"]
     node = fetch["node_config"]
     assert (fetch["min_workers"], fetch["max_workers"], node["InstanceType"]) == (2, 6, "c6i.2xlarge")
     assert (node["SubnetIds"], node["InstanceMarketOptions"]["MarketType"]) == (["subnet-0123456789abcdef0"], "spot")
@@ -154,7 +175,7 @@ def test_the_cluster_survives_import_and_render(saved):
 
 def test_a_count_in_quotes_is_kept_and_one_that_is_no_number_gets_a_remark(saved):
     quoted = SOUND.replace("workers: 2", "workers: '2'").replace("workers: 6", "workers: '6'").replace("140", "'140'")
-    first, second = (rendered(saved(import_file(saved(text))[0], "spec.yaml")) for text in (quoted, SOUND))
+    first, second = (rendered(saved(import_file(saved(text))[0], "spec.yaml"), todo=None) for text in (quoted, SOUND))
     assert first == second
     _, remarks = import_file(saved(SOUND.replace("workers: 2", "workers: few") + "idle_timeout_minutes: long\n"))
     assert [key for key in ("min_workers", "idle_timeout") if f"{remarks}".count(key)] == [

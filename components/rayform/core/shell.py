@@ -16,7 +16,7 @@ class Command:
     """One program with its arguments, or only assignments."""
 
     words: tuple[str, ...]
-    """Without quotes, and without any sudo. A variable stays as it is written."""
+    """Without quotes, and without any sudo, time or timeout before them. A variable stays as it is written."""
     typed: tuple[str, ...]
     """The same words as they are written."""
     assignments: tuple[str, ...]
@@ -156,8 +156,10 @@ def _command(node: Any, span: tuple[int, int]) -> Command:
     assignments, rest = parts[:count], parts[count:]
     has_sudo = bool(rest) and _word(rest[0]) == "sudo"
     while rest and (word := _word(rest[0])):
-        if (has_sudo and word in ("sudo", *_SUDO_OPTIONS)) or (word in ("env", "exec") and len(rest) > 1):
-            has_sudo, rest = has_sudo or word == "sudo", rest[1:]
+        if (has_sudo and word in ("sudo", *_SUDO_OPTIONS)) or (word in ("env", "exec", "time") and len(rest) > 1):
+            rest = rest[1:]
+        elif len(rest) > 2 and ((word == "timeout" and _word(rest[1])[:1].isdigit()) or (has_sudo and word == "-u")):
+            rest = rest[2:]
         elif re.match(r"\w+=", word):
             assignments, rest = [*assignments, rest[0]], rest[1:]
         else:

@@ -1,5 +1,6 @@
 """Keeps account of an import: each part of the file is taken over, explained, or left to the user as a to-do."""
 
+import re
 from typing import Any
 
 from rayform.migrate.ray_file import Part, RayFile
@@ -12,7 +13,7 @@ class ImportNotes:
         self._file = file
         self._settled: set[Key] = set()
         self._remarks: list[tuple[int, Key, str]] = []
-        self._todos: dict[str, Key] = {}
+        self._todos: dict[str, dict[str, None]] = {}
 
     def take(self, part: Part) -> Any:
         """Returns the part's value, and notes that the spec has taken it over."""
@@ -32,15 +33,15 @@ class ImportNotes:
         """For anything else. `check` fails on the new spec until the user has seen to it."""
         self.take(part)
         if text not in self._todos:
-            self._todos[text] = part.key
             self.remark(part, f"to do: {text}")
+        self._todos.setdefault(text, {})[dotted(part.key)] = None
 
     def finish(self) -> tuple[list[str], list[str]]:
         """Returns the to-dos and the remarks."""
         self._see_to_the_rest(self._file.root)
         name = self._file.document.name
         ordered = sorted(dict.fromkeys(self._remarks), key=lambda each: each[0])
-        todos = [f"{text[0].upper()}{text[1:]} ({dotted(key)} in the Ray file)." for text, key in self._todos.items()]
+        todos = [f"{_as_a_sentence(text)} ({', '.join(keys)} in the Ray file)." for text, keys in self._todos.items()]
         return todos, [f"{name}:{line}: {dotted(key)}: {text}" for line, key, text in ordered]
 
     def _see_to_the_rest(self, part: Part) -> None:
@@ -53,3 +54,8 @@ class ImportNotes:
             self.todo(
                 part, f"a spec has no setting like {part.name}, so it was left out; check that you can do without it"
             )
+
+
+def _as_a_sentence(text: str) -> str:
+    """A name keeps its spelling."""
+    return text[0].upper() + text[1:] if re.match(r"(?!rayform)[a-z]+ ", text) else text

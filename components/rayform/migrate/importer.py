@@ -3,7 +3,7 @@
 Every behaviour of the file, also one that Ray had by default, is kept, translated, or left as a to-do.
 """
 
-import os
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -268,8 +268,9 @@ class _Importer:
             if self.cloud.is_prepared(group.keys) and not node.installs_ray:
                 notes.todo(
                     where,
-                    "Ray and the Python packages came with the machine image, and Ray now runs in an environment of its"
-                    " own; list the packages that you need under software.pip, and set software.python and software.ray",
+                    "Ray and the Python packages came with the machine image, and Ray now runs in an environment of"
+                    " its own; list the packages that you need under software.pip, and set software.python and"
+                    " software.ray",
                 )
             elif group is groups[0]:
                 notes.remark(
@@ -313,7 +314,9 @@ def _hoisted(groups: list[SpecKeys]) -> SpecKeys:
             }
             left = [{name: value for name, value in each.items() if name not in shared[key]} for each in own]
         elif key in ("setup", "host_setup", "run_options"):
-            shared[key] = os.path.commonprefix(own) or []
+            shared[key] = [
+                same[0] for same in itertools.takewhile(lambda same: len(set(same)) == 1, zip(*own, strict=False))
+            ]
             left = [each[len(shared[key]) :] for each in own]
         else:
             shared[key] = [item for item in own[0] if all(item in each for each in own)]

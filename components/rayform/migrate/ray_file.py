@@ -24,7 +24,8 @@ _JINJA = re.compile(
     rb"^[^#\n]*?(\{%[-\s]|(?<!\$)\{\{-?\s*(?!(json|range|end|index|println|if|else)\b)[A-Za-z_])", re.MULTILINE
 )
 _PLACEHOLDER = re.compile(
-    r"(?<!<)<[A-Za-z][\w :./-]*(?<! )>|(?<![A-Z])(TODO|TBD|FIXME|PLACEHOLDER|REPLACE|REDACTED|INSERT_\w+)(?![A-Z])(?!_\w*=)"
+    r"(?<!<)<[A-Za-z][\w :./-]*(?<! )>"
+    r"|(?<![A-Z])(TODO|TBD|FIXME|PLACEHOLDER|REPLACE|REDACTED|INSERT_\w+)(?![A-Z])(?!_\w*=)"
     r"|(?i:(?<![a-z])(?<!tmp\.)(xxx+|yyy+|zzz+)(?![a-z])|(?<![a-z])your[-_ ]|(change|replace|fill)[-_]?(me|this|in)\b)"
     r"|^(__\w+__|@\w+@|%\w+%|\.\.\.|\?\?+|\*\*\*+)$"
 )

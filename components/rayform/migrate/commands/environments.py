@@ -53,6 +53,11 @@ def holds_python(folder: str, node: Node) -> bool:
     return bool(_LOOKS_LIKE_ONE.search(folder)) or ("/bin" in folder and name_of(folder) in node.made_environments)
 
 
+def named_in(text: str, node: Node) -> str | None:
+    """The first Python environment whose folder the text names."""
+    return next((folder for folder in re.findall(r"[\w~$.{}/-]+/bin(?=/)", text) if holds_python(folder, node)), None)
+
+
 def note_use(place: str, item: Item, node: Node, is_sure: bool = True) -> None:
     """One that the file did not make came with the image, and so did its packages."""
     name = name_of(place)

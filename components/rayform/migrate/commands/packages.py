@@ -11,12 +11,14 @@ from rayform.spec.software import parse_requirement
 
 # The autoscaler needs newer clients than those that old examples pin.
 _PROVIDED = re.compile(
-    r"(pip|wheel|virtualenv)([=<>~].*)?|setuptools|uv([=<>~].*)?|boto3([>~].*|==1\.1?\d\..*)?|google-api-python-client(>.*|==1\..*)?"
+    r"(pip|wheel|virtualenv|uv)([=<>~].*)?|setuptools"
+    r"|boto3([>~].*|==1\.1?\d\..*)?|google-api-python-client(>.*|==1\..*)?"
 )
 _CHOOSE_AN_ENVIRONMENT = ("--user", "--system", "--break-system-packages")
 _HARMLESS = re.compile(r"-[Uqvy]+|--(upgrade|quiet|verbose|no-cache(-dir)?|force-reinstall|ignore-installed|no-input)")
 _WITH_A_VALUE = re.compile(
-    r"-[refciCt]|--(editable|constraint|requirement|(extra-)?index(-url)?|find-links|target|trusted-host|no-binary|only-binary)"
+    r"-[refciCt]|--(editable|constraint|requirement|(extra-)?index(-url)?|find-links|target|trusted-host)"
+    r"|--(no|only)-binary"
 )
 _APT_FLAG = re.compile(r"-[qyf]+|--(yes|assume-yes|quiet|no-install-recommends|fix-missing)|-o|\S+::\S+")
 _DOCKER = re.compile(r"docker([.-]\S+)?|containerd(\.io)?")
@@ -121,8 +123,8 @@ def _uv_sync(command: Command, item: Item, node: Node, may_lift: bool) -> Outcom
         return Outcome("became software.project")
     node.notes.todo(
         item.part,
-        "`uv sync` now installs into the cluster's environment, so the project's Ray and Python must be software.ray and"
-        " software.python; better, put the project beside the spec and name it in software.project",
+        "`uv sync` now installs into the cluster's environment, so the project's Ray and Python must be software.ray"
+        " and software.python; better, put the project beside the spec and name it in software.project",
     )
     return Outcome("", re.sub(r" (--python|-p)[ =]\S+", "", command.text) + " --active --inexact")
 

@@ -12,7 +12,7 @@ _DONE_BY_RAYFORM = {
     r"(curl|wget|sh|bash|rm) .*get[.-]docker\.|(curl|add-apt-repository|echo) .*download\.docker\.com": "Docker",
     r"(usermod|gpasswd|adduser|groupadd|newgrp) .*\bdocker\b|(chmod|chown) .*docker\.sock": "Docker",
     r"(systemctl|service)( -\S+| start| restart| enable| docker\S*)+$|snap install docker|docker pull\b": "Docker",
-    r"aws .*ecr get-login|docker login .*(\.dkr\.ecr\.|\.pkg\.dev|gcr\.io)": "the registry login",
+    r"aws .*ecr get-login|docker login .*(\bAWS\b|\.dkr\.ecr\.|\.pkg\.dev|gcr\.io)": "the registry login",
     r"(docker-credential-gcr|gcloud .*auth) configure-docker|gcloud auth print-access-token$": "the registry login",
     r"(pkill|killall) .*(apt|dpkg)|dpkg --configure -a|rm .*/(dpkg|apt)/\S*lock|cloud-init status": "apt's lock",
     r"systemctl .*(unattended-upgrades|apt-daily)|(fuser|lsof) .*/(dpkg|apt)/": "apt's lock",

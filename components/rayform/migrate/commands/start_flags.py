@@ -13,10 +13,11 @@ _RESOURCES = {"--num-cpus": "CPU", "--num-gpus": "GPU", "--memory": "memory"}
 _SET_BY_RAYFORM = re.compile(
     r"--(head|address|port|redis-\S+|autoscaling-config|disable-usage-stats|node-ip-address|block|log-\w+|verbose)|-v"
 )
+_ALL_CPUS = re.compile(r"--num-cpus (\$\(|`)nproc( --all)?[)`]")
 _NOT_NEEDED = {
     r"--(include-)?(dashboard|webui)\S*": "`rayform dashboard` reaches the dashboard",
     r"--\S*port\S*": "nodes reach each other on all ports, and `rayform forward` reaches one from your machine",
-    r"--(temp-dir|object-spilling-directory|plasma-directory)": "Ray keeps its objects in /dev/shm and spills to /scratch",
+    r"--(temp-dir|object-spilling-directory|plasma-directory)": "Ray uses /dev/shm and spills to /scratch",
 }
 
 
@@ -28,7 +29,7 @@ def translate(command: Command, item: Item, node: Node, may_lift: bool) -> Outco
         if not variables.to_env(assignment, item, node):
             node.notes.todo(item.part, f"give {assignment.partition('=')[0]} a fixed value under env")
     for flag, value in _flags(command.words[command.words.index("start") + 1 :]):
-        if not _SET_BY_RAYFORM.fullmatch(flag):
+        if not _SET_BY_RAYFORM.fullmatch(flag) and not _ALL_CPUS.fullmatch(f"{flag} {value}"):
             why = next((why for pattern, why in _NOT_NEEDED.items() if re.fullmatch(pattern, flag)), None)
             if why:
                 remarks[f"{flag} is left out, as {why}"] = None

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from dataclasses import replace
 
 from rayform.core.command_rules import lasts_one_shell, never_set
 from rayform.core.shell import Command, Step, steps_of
@@ -17,6 +18,7 @@ _NOTHING_TO_PIP = re.compile(
     r"(mkdir|chown|chmod|touch|echo|printf|tail|head|cat|wget|curl|cd|cp|mv|ln|rm|tar|unzip|mount|aws s3|gsutil"
     r"|git (clone|pull|fetch|checkout|-C))( |$)"
 )
+_OTHER_INSTALLERS = {"conda", "mamba", "micromamba", "pyenv", "pipenv", "poetry", "pdm", "pixi"}
 _WITH_DOCKER = "command -v docker >/dev/null || { sudo apt-get update && sudo apt-get install -y docker.io; }"
 
 
@@ -32,11 +34,20 @@ def translate(part: Part, node: Node, ran_first: bool = False) -> None:
         if not is_placeholder(text):
             node.notes.todo(part, "this command could not be read as Bash, and was kept as it is; look it over")
     else:
-        kept = _what_is_kept(steps, text, item, node)
+        kept = _what_is_kept([each for step in steps for each in _unwrapped(step)], text, item, node)
     if kept:
         _keep(kept, item, node)
     if remarks := "; ".join(dict.fromkeys(filter(None, item.remarks))):
         node.notes.remark(part, remarks.replace("left out:", "partly left out:") if kept else remarks)
+
+
+def _unwrapped(step: Step) -> list[Step]:
+    """People use `bash -ic` to get at their Python environment."""
+    words = step.commands[0].words if step.is_simple else ()
+    is_a_shell = len(words) > 2 and re.fullmatch(r"(ba)?sh( -\S+)* -[a-z]*c[a-z]*", " ".join(words[:-1]).split("/")[-1])
+    if is_a_shell and re.search(r"\b(pip3?|conda|activate|ray)\b", words[-1]) and (inner := steps_of(words[-1])):
+        return [*inner[:-1], replace(inner[-1], then=step.then)]
+    return [step]
 
 
 def _what_is_kept(steps: list[Step], whole: str, item: Item, node: Node) -> str:
@@ -60,7 +71,7 @@ def _what_is_kept(steps: list[Step], whole: str, item: Item, node: Node) -> str:
     if kept[-1][1] == " & ":
         return f"{text} &"
     # The item's status was that of its last step.
-    return f"{text}; true" if kept[-1][1] in ("; ", "\n") and item.lost_last else text
+    return f"{text}{kept[-1][1]}true" if kept[-1][1] in ("; ", "\n") and item.lost_last else text
 
 
 def _sets_the_shell_up(command: Command) -> bool:
@@ -156,6 +167,8 @@ def _keep(text: str, item: Item, node: Node) -> None:
         notes.todo(part, "a command has a placeholder; fill it in")
     elif missing := never_set(text, {*software.env, *software.secrets, *node.in_bashrc}):
         notes.todo(part, f"nothing sets ${missing[0]} on the node; set it in software.env or software.secrets")
+    if not item.is_on_the_host and (folder := environments.named_in(text, node)):
+        notes.todo(part, f"a command still names {folder}, which nodes no longer have; use the programs on the PATH")
     steps = steps_of(text) or []
     _provide_tools({each.program: each for step in steps for each in step.commands}, item, node)
     if not item.is_on_the_host:
@@ -189,8 +202,10 @@ def _provide_tools(programs: dict[str, Command], item: Item, node: Node) -> None
         software.host_setup += [_WITH_DOCKER] * (_WITH_DOCKER not in software.host_setup)
         if not programs["docker"].has_sudo and "login" not in programs["docker"].words:
             node.notes.todo(item.part, "host_setup runs before the ssh user may use Docker; put sudo before docker")
-    if other := sorted({"conda", "mamba", "micromamba", "pyenv", "pipenv"} & programs.keys()):
-        node.notes.todo(item.part, f"a command uses {other[0]}, but Ray runs in the cluster's own environment; use pip")
+    if other := sorted(_OTHER_INSTALLERS & programs.keys()):
+        node.notes.todo(
+            item.part, f"a command uses {other[0]}, but Ray runs in the cluster's own environment; use pip or uv"
+        )
     if not item.is_on_the_host and (scripts := _scripts(programs)):
         fix = "check that it makes no Python environment of its own, and neither installs nor starts Ray"
         node.notes.todo(item.part, f"the script {scripts[0]} could not be read; {fix}")

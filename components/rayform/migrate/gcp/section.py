@@ -56,8 +56,8 @@ def _identity(file: RayFile, notes: ImportNotes) -> SpecKeys:
             identity[f"{side}_roles"] = [_RAYS_ROLE_ON_BUCKETS]
             notes.remark(
                 listed,
-                f"Ray's own account administers the project; the new {side} account gets only its {_RAYS_ROLE_ON_BUCKETS},"
-                " which you can narrow with `buckets`",
+                f"Ray's own account administers the project; the new {side} account gets only its"
+                f" {_RAYS_ROLE_ON_BUCKETS}, which you can narrow with `buckets`",
             )
         elif account == "default":
             notes.todo(listed, "nodes had the project's default account; grant what they need with gcp.identity.roles")
