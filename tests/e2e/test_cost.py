@@ -115,7 +115,9 @@ def test_the_total_warns_the_job_ends_the_cluster_and_keeps_it_down_until_it_is_
     project.forget_what_is_up()
     name = project.outputs()["cluster_name"]
     eventually(lambda: not aws.instances(name), 180)
-    said = re.search(r"because budget.total is used up. It had cost \$([\d.]+)", project.rayform("status", fails=True))
+    said = re.search(
+        r"because budget.total is used up. It had cost \$(\d+\.\d+)", project.rayform("status", fails=True)
+    )
     assert before + 0.4 < float(said[1]) <= total
     assert re.search(r"in \d+ s budget.total is used up", project.rayform("logs", "long"))
 

@@ -86,7 +86,7 @@ def test_directives():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"slurm": {"time": "30"}}, "must be a time with its unit"),
+        ({"slurm": {"time": "30"}}, "write 30m if you mean minutes"),
         ({"slurm": {"partition": "a\n#SBATCH --x"}}, "is not a name"),
         ({"slurm": {"ssh": "-oProxyCommand=x"}}, "is not a name"),
         ({"slurm": {"sbatch": "--comment=a"}}, "--comment is rayform's to set"),

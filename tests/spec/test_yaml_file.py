@@ -42,10 +42,16 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, variant):
 
 
 def test_text_stays_as_typed_and_node_config_gets_yaml_types(saved):
-    head = "head: {machine: m6i.xlarge, labels: {a: 1.10, b: no}, node_config: {A: 1, B: true, C: '1', D: 0123}}"
+    raw = "{CpuOptions: {CoreCount: 1}, EbsOptimized: true, KernelId: '1', RamdiskId: 0123}"
+    head = f"head: {{machine: m6i.xlarge, labels: {{a: 1.10, b: no}}, node_config: {raw}}}"
     spec = spec_of(saved(CLEAN.replace("head: {machine: m6i.xlarge}", head)))
     assert spec.head.labels == {"a": "1.10", "b": "no"}
-    assert spec.head.node_config == {"A": 1, "B": True, "C": "1", "D": "0123"}
+    assert spec.head.node_config == {
+        "CpuOptions": {"CoreCount": 1},
+        "EbsOptimized": True,
+        "KernelId": "1",
+        "RamdiskId": "0123",
+    }
 
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}x]\n" for n in range(1, 12))

@@ -34,7 +34,7 @@ from rayform.spec import Document, Finding, SpecError
 from rayform.spec.cluster import miscased
 from rayform.spec.load import Check
 
-_NOT_NEEDED = {
+_NOT_NEEDED: dict[tuple[str, ...], str] = {
     ("upscaling_speed",): "rayform starts nodes as fast as Ray allows",
     ("provider", "cache_stopped_nodes"): "nodes are always terminated, as stopped ones keep billing",
     ("provider", "use_internal_ips"): "SSH goes through SSM or IAP, or set ssh_from",

@@ -67,7 +67,7 @@ def _uninstall(removed: Command, node: Node) -> Outcome | None:
 
 def _pip(command: Command, arguments: Command, item: Item, node: Node, may_lift: bool) -> Outcome:
     kept: list[str] = []
-    lines, files, is_simple, remarks = [], [], True, {}
+    lines, files, is_simple, remarks = list[str](), list[str](), True, dict[str, None]()
     pairs = iter(zip(arguments.words, arguments.typed, strict=True))
     for word, typed in pairs:
         if word in ("--python", "-p"):
