@@ -58,6 +58,10 @@ includedPermissions:
   - compute.resourcePolicies.delete
   - compute.resourcePolicies.get
   - compute.resourcePolicies.update
+  # Reservations and Filestore instances that the spec names.
+  - compute.futureReservations.list
+  - compute.reservations.list
+  - file.instances.get
   # Launching, labelling and deleting nodes.
   - compute.disks.create
   - compute.disks.setLabels

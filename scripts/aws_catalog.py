@@ -38,6 +38,8 @@ def machine(description: dict[str, Any]) -> Machine:
         gpus=sum(gpu["Count"] or 1 for gpu in gpus),
         gpu_model=gpus[0]["Name"] if gpus else "",
         scratch_gb=description.get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0),
+        efa_interfaces=description["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
+        network_cards=description["NetworkInfo"]["MaximumNetworkCards"],
     )
 
 

@@ -123,6 +123,21 @@ def with_gpus() -> Iterator[Machine]:
     yield machine("a4-highgpu-8g", 224, 3968, 8, "B200", 32)
 
 
+def with_tpus() -> Iterator[Machine]:
+    """Those that are a whole slice on one host."""
+    for name, cpus, gib, chips, kind in [
+        ("ct5lp-hightpu-1t", 24, 48, 1, "v5litepod-1"),
+        ("ct5lp-hightpu-4t", 112, 192, 4, "v5litepod-4"),
+        ("ct5lp-hightpu-8t", 224, 384, 8, "v5litepod-8"),
+        ("ct5p-hightpu-4t", 208, 448, 4, "v5p-8"),
+        ("ct6e-standard-1t", 44, 176, 1, "v6e-1"),
+        ("ct6e-standard-4t", 180, 720, 4, "v6e-4"),
+        ("ct6e-standard-8t", 180, 1440, 8, "v6e-8"),
+        ("tpu7x-standard-4t", 224, 960, 4, "v7x-8"),
+    ]:
+        yield Machine(name, cpus, gib * 1024, tpus=chips, tpu_type=kind)
+
+
 def with_local_ssds(plain: Mapping[str, Machine]) -> Iterator[Machine]:
     for series, (kinds, sizes) in WITH_LOCAL_SSDS.items():
         for kind, (cpus, disks) in product(kinds, sizes.items()):
@@ -151,6 +166,7 @@ def machines() -> Iterator[Machine]:
     yield from plain.values()
     yield from with_local_ssds(plain)
     yield from with_gpus()
+    yield from with_tpus()
 
 
 if __name__ == "__main__":

@@ -103,9 +103,10 @@ def test_each_role_may_pull_its_own_images_only(aws, mixed):
 
 
 @pytest.mark.software
-def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed, mirror):
-    def change(**software):
-        mixed.configure(overrides=AT_FIRST | {"software": {"pip": "small", **software}})
+@pytest.mark.training
+def test_packages_and_mounts_change_live_and_images_change_on_the_same_machines(aws, mixed, mirror):
+    def change(mounts=None, **software):
+        mixed.configure(overrides=AT_FIRST | {"software": {"pip": "small", **software}, "mounts": mounts})
         return mixed
 
     def machines():
@@ -122,7 +123,11 @@ def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed,
     assert mixed.probe(["old"], "features") == [[old, old]]
     before = machines()
 
-    change().up()
+    s3 = aws.client("s3", "us-east-1")
+    s3.create_bucket(Bucket="features")
+    s3.put_object(Bucket="features", Key="list", Body=b"age")
+    change(mounts={"/data": "s3://features"}).up()
+    assert mixed.python_on_head("result = on_each_worker(lambda: open('/data/list').read(), 'features')") == ["age"]
     mixed.start_probe("new", seen)
     assert mixed.probe(["old", "new"], "features") == [[old, old], [with_package, with_package]]
     mixed.probe(["old", "new"], "")
@@ -136,8 +141,9 @@ def test_packages_change_live_and_images_change_on_the_same_machines(aws, mixed,
     mixed.up()
     assert mixed.python_on_head("""
         look = lambda: [open("/image").read()[-12:], __import__("small").version]
-        result = look(), ray.get(on_group("features", look)), open("/scratch/host").read()
-    """) == [new, new, "1\n"]
+        result = look(), ray.get(on_group("features", look)), open("/scratch/host").read(), os.path.exists("/data")
+    """) == [new, new, "1\n", False]
+    assert not any("/data" in aws.hosts.run(each, "cat /proc/mounts") for each in machines())
     assert machines() == before
 
 

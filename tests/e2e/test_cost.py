@@ -9,6 +9,7 @@ from rayform.spec.load import merge
 from tests.e2e.test_aws_resources import assert_the_deployer_may
 from tests.rig import aws_prices
 from tests.rig.aws_cloud import tags
+from tests.rig.hosts import AGENT
 from tests.rig.project import eventually
 
 pytestmark = [pytest.mark.aws, pytest.mark.cost, pytest.mark.extended]
@@ -114,7 +115,13 @@ def test_the_total_warns_the_job_ends_the_cluster_and_keeps_it_down_until_it_is_
     with_total(total, when_busy="interrupt").up()
     project.forget_what_is_up()
     name = project.outputs()["cluster_name"]
-    eventually(lambda: not aws.instances(name), 180)
+    try:
+        eventually(lambda: not aws.instances(name), 180)
+    except AssertionError:
+        look = f"date +%s; tail -n 40 /var/log/{AGENT}.log /opt/rayform/*.json /home/ubuntu/.rayform/spending.json"
+        pytest.fail(
+            "".join(f"{each.id} is {each.state}:\n{aws.hosts.run(each.id, look)}" for each in aws.instances(name))
+        )
     said = re.search(
         r"because budget.total is used up. It had cost \$(\d+\.\d+)", project.rayform("status", fails=True)
     )

@@ -30,6 +30,21 @@ _ON_OBJECTS = {
 }
 
 
+_ON_EFS = {
+    "GET /file-systems": ["DescribeFileSystems"],
+    "POST /file-systems": ["CreateFileSystem", "TagResource"],
+    "POST /resource-tags": ["TagResource"],
+    "GET /mount-targets/.*/security-groups": [
+        "DescribeMountTargetSecurityGroups",
+        "ec2:DescribeNetworkInterfaceAttribute",
+    ],
+    "GET /mount-targets": ["DescribeMountTargets"],
+    "POST /mount-targets": ["CreateMountTarget", "ec2:CreateNetworkInterface"],
+    "DELETE /mount-targets": ["DeleteMountTarget", "ec2:DeleteNetworkInterface"],
+}
+_ANY_EFS = f"arn:aws:elasticfilesystem:us-west-2:{ACCOUNT}:file-system/fs-1"
+
+
 def s3_checks(call):
     method, _, path = call.action.partition(" ")
     bucket, _, key = path.removeprefix("/").partition("/")
@@ -58,6 +73,11 @@ def _some_ec2_resource(action):
     return re.sub(r"\$\{\w+\}", "any", arn)
 
 
+def _efs_actions(call):
+    actions = next(each for route, each in _ON_EFS.items() if re.match(route, call.action.replace("/2015-02-01", "")))
+    return [each if ":" in each else f"elasticfilesystem:{each}" for each in actions]
+
+
 def deployer_checks(call):
     given, iam = call.parameters, f"arn:aws:iam::{ACCOUNT}"
 
@@ -74,7 +94,12 @@ def deployer_checks(call):
         return [Check("ssm:StartSession", f"arn:aws:{each}") for each in resources]
     if call.service == "ssm":
         return [Check(f"ssm:{call.action}", f"arn:aws:ssm:us-west-2:{ACCOUNT}:parameter{given['Name']}")]
-    if call.service in ("pricing", "sts"):
+    if call.service == "elasticfilesystem":
+        return [
+            Check(each, _ANY_EFS if each.startswith("elastic") else _some_ec2_resource(each[4:]))
+            for each in _efs_actions(call)
+        ]
+    if call.service in ("fsx", "pricing", "sts"):
         return [Check(f"{call.service}:{call.action}", "*")]
     if call.service == "iam":
         is_profile = "InstanceProfileName" in given
@@ -95,7 +120,7 @@ def deployer_checks(call):
     if call.action == "RunInstances":
         # rayform gives a role and its profile one name.
         checks.append(passing(given["IamInstanceProfile.Arn"].rpartition("/")[2]))
-    if call.action == "RunInstances" and "InstanceMarketOptions.MarketType" in given:
+    if call.action == "RunInstances" and given.get("InstanceMarketOptions.MarketType") == "spot":
         spot_role = f"{iam}:role/aws-service-role/spot.amazonaws.com/AWSServiceRoleForEC2Spot"
         checks.append(Check("iam:CreateServiceLinkedRole", spot_role, {"iam:AWSServiceName": "spot.amazonaws.com"}))
     return checks

@@ -18,7 +18,7 @@ from werkzeug import Request, Response
 
 from rayform.aws.catalog import catalog
 from rayform.aws.images import PARAMETERS
-from tests.rig import aws_prices
+from tests.rig import aws_prices, aws_training
 from tests.rig.aws_actions import s3_checks
 from tests.rig.aws_metadata import InstanceMetadata
 from tests.rig.hosts import LAUNCHER, gpu_files
@@ -76,6 +76,8 @@ class AwsCloud:
         self.page_size = 1000
         self.quotas = {}
         """Limits by their codes. moto has none for EC2."""
+        self.reservations = {}
+        """By id, with the names that EC2's XML has. moto has none."""
         self.faults = []
         """Functions from a Call to the answer that replaces moto's, or to None."""
         self.deleted_in_use = []
@@ -90,7 +92,7 @@ class AwsCloud:
         self._boot_delay = boot_delay
         self._booting = set()
         self._profiles, self._user_data, self._shutdown_behaviour = {}, {}, {}
-        self._instance_types = {}
+        self._instance_types, self._efas = {}, {}
         self._placement_groups = {}
         self._answered = {}
         self._sleeping_agents = set()
@@ -133,6 +135,9 @@ class AwsCloud:
 
     @Request.application
     def answer(self, request):
+        if request.path.startswith("/rig/efs/"):
+            answers = aws_training.efs_answers(self, request.path.split("/")[-1], self._node_at(request.remote_addr))
+            return Response(status=200 if answers else 404)
         call = Call.of(request)
         self.calls.append(call)
         for fault in list(self.faults):
@@ -144,6 +149,11 @@ class AwsCloud:
             return Response("{}")
         if call.action == "GetServiceQuota" and call.parameters["QuotaCode"] in self.quotas:
             return Response(json.dumps({"Quota": {"Value": self.quotas[call.parameters["QuotaCode"]]}}))
+        if call.action == "DescribeCapacityReservations":
+            id_ = call.parameters["CapacityReservationId.1"]
+            if id_ not in self.reservations:
+                return error("InvalidCapacityReservationId.NotFound", f"The capacity reservation {id_} does not exist")
+            return aws_training.describe_reservation(id_, self.reservations[id_])
         if call.action == "GetProducts":
             return aws_prices.get_products(call.parameters)
         if call.action == "DescribeSpotPriceHistory":
@@ -160,16 +170,25 @@ class AwsCloud:
     def _refusal(self, call):
         """What AWS refuses and moto lets through."""
         if call.service == "s3" and call.source != LAUNCHER:
-            (node,) = [each for each in self.instances(states=["running"]) if each.private_ip == call.source][-1:]
-            if not call.key_id or denied(self.policy_of(node), s3_checks(call)):
+            if not call.key_id or denied(self.policy_of(self._node_at(call.source)), s3_checks(call)):
                 return Response("<Error><Code>AccessDenied</Code></Error>", 403, content_type="application/xml")
         if call.action == "StartSession" and call.parameters["Target"] in self._sleeping_agents:
             return json_error("TargetNotConnected")
         if call.action == "RunInstances" and len(base64.b64decode(call.parameters.get("UserData", ""))) > 16384:
             return error("InvalidParameterValue", "User data is limited to 16384 bytes")
+        if call.action == "RunInstances" and (
+            refusal := aws_training.launch_refusal(call.parameters, self.reservations, self._zone_of)
+        ):
+            return error(*refusal)
         if call.action == "CreateNatGateway":
             return self._nat_refusal(call.parameters["SubnetId"], call.parameters["AllocationId"])
         return None
+
+    def _node_at(self, address):
+        return [each for each in self.instances(states=["running"]) if each.private_ip == address][-1]
+
+    def _zone_of(self, subnet):
+        return next(zone for each in self._regions() for zone, subnets in each.subnets.items() if subnet in subnets)
 
     def _nat_refusal(self, subnet_id, address):
         with self._lock:
@@ -193,7 +212,7 @@ class AwsCloud:
         with self._lock:
             profile = self._profiles[instance.id].rpartition("/")[2]
             (role,) = iam_backends[instance.ec2_backend.account_id]["aws"].get_instance_profile(profile).roles
-            texts = [*role.policies.values(), *(each.document for each in role.managed_policies.values())]
+            texts = [*role.policies.values(), *(_default_version(each) for each in role.managed_policies.values())]
         return {
             "Version": "2012-10-17",
             "Statement": [each for text in texts for each in json.loads(text)["Statement"]],
@@ -205,7 +224,7 @@ class AwsCloud:
             return self._placement_group(call)
         if call.action == "RunInstances":
             # moto launches MinCount, where EC2 launches up to MaxCount.
-            body = urlencode(parameters | {"MinCount": parameters["MaxCount"]}).encode()
+            body = urlencode(aws_training.as_moto_takes_it(parameters) | {"MinCount": parameters["MaxCount"]}).encode()
         if call.action == "DescribeInstances" and "MaxResults" in parameters:
             body = urlencode(parameters | {"MaxResults": self.page_size}).encode()
         environ = request.environ | {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
@@ -319,6 +338,8 @@ class AwsCloud:
                     self._sleeping_agents.add(instance.id)
                 key = instance.ec2_backend.key_pairs[instance.key_name].material_public.decode()
                 allowed, files = self._ingress(instance), self.files(instance)
+                if instance.instance_type.startswith("p"):
+                    files = aws_training.efa_files(self._efas.get(instance.id, 0)) | files
                 if script := self._user_data.get(instance.id):
                     files = files | {"etc/rig/user-data": script}
                 self.hosts.boot(
@@ -342,6 +363,7 @@ class AwsCloud:
         launched = re.findall(r"<instanceId>(.*?)<", answer.get_data(as_text=True))
         if "IamInstanceProfile.Arn" in parameters:
             self._profiles |= dict.fromkeys(launched, parameters["IamInstanceProfile.Arn"])
+        self._efas |= dict.fromkeys(launched, aws_training.efas_of(parameters))
         self._user_data |= dict.fromkeys(launched, base64.b64decode(parameters.get("UserData", "")).decode())
         for backend in self._regions():
             if template := backend.launch_templates.get(parameters.get("LaunchTemplate.LaunchTemplateId")):
@@ -401,6 +423,11 @@ class AwsCloud:
     def deployers_calls(self, first):
         """The calls since `first` that Pulumi's providers and rayform made on the user's machine."""
         return [call for call in self.calls[first:] if call.source == LAUNCHER and call.key_id != _TESTS_KEY]
+
+
+def _default_version(policy):
+    document = next(each.document for each in policy.versions if each.is_default)
+    return document if isinstance(document, str) else json.dumps(document)
 
 
 def tags(instance):

@@ -217,6 +217,9 @@ class GcpCloud:
             return {"name": f"{path.split('/')[-1]}-v{self.image_serial}", "selfLink": _COMPUTE + path}
         if collection == "machineTypes":
             return {}
+        if verb == "aggregatedList":
+            found = [(place, each) for place, each in self.store.items() if f"/{collection}/" in place]
+            return {"items": {"/".join(place.split("/")[2:4]): {collection: [each]} for place, each in found}}
         if verb == "list":
             return self._list(path, request.args)
         if verb == "get":
@@ -330,7 +333,9 @@ class GcpCloud:
         ]
         gpus = sum(each["acceleratorCount"] for each in instance.get("guestAccelerators", []))
         public = interface.get("accessConfigs", [{}])[0].get("natIP")
-        files = gpu_files(gpus) | self.files(instance)
+        chips = re.search(r"/(?:ct|tpu)\w+-\w+-(\d)t$", instance["machineType"])
+        files = gpu_files(gpus) | {f"dev/vfio/{each}": "" for each in range(int(chips[1]) if chips else 0)}
+        files |= self.files(instance)
         if script := metadata.get("startup-script"):
             files["etc/rig/startup-script"] = script
         self.hosts.boot(

@@ -21,7 +21,7 @@ cd "$root"
 for private in dev home mnt opt root run tmp usr/local var/log var/lib/apt/lists; do mount -t tmpfs -o mode=755 tmpfs "$private"; done
 chmod 1777 tmp
 mkdir -p dev/{pts,shm} run/sshd
-for device in null zero random urandom tty; do
+for device in null zero random urandom tty fuse; do
     touch "dev/$device"
     mount --bind "/dev/$device" "dev/$device"
 done

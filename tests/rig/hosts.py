@@ -46,6 +46,8 @@ class Hosts:
         (folder / "cache").mkdir()
         (folder / "cache").chmod(0o777)
         self.mounts[folder / "cache"] = "/opt/cache rw"
+        (folder / "shares").mkdir()
+        self.mounts[folder / "shares"] = "/opt/shares rw"
         self.caching = {
             "UV_CACHE_DIR": "/opt/cache/uv",
             "UV_LINK_MODE": "symlink",
@@ -53,6 +55,7 @@ class Hosts:
         }
         self.names = {}
         self.files = {f"usr/local/bin/{path.name}": path.read_text() for path in (HERE / "host_bin").iterdir()}
+        self.files |= dict.fromkeys(("usr/sbin/mount.nfs", "usr/sbin/mount.nfs4"), (HERE / "mount-nfs.sh").read_text())
         self.environment = {
             "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "LANG": "C.UTF-8",

@@ -7,6 +7,7 @@ import subprocess
 import threading
 from dataclasses import dataclass, field
 
+from tests.rig.aws_training import as_moto_takes_it
 from tests.rig.paths import DOWNLOADS, HERE
 
 ACCOUNT = "123456789012"
@@ -53,7 +54,7 @@ def denied(policy, checks, region="us-west-2"):
 
 def checks_for(call, cloud, region="us-west-2"):
     """The authorizations behind a recorded EC2 call, after AWS's Service Authorization Reference."""
-    ec2, given, action = cloud.client("ec2", region), call.parameters, f"ec2:{call.action}"
+    ec2, given, action = cloud.client("ec2", region), as_moto_takes_it(call.parameters), f"ec2:{call.action}"
 
     def arn(resource):
         return f"arn:aws:ec2:{region}:{ACCOUNT}:{resource}"
@@ -95,6 +96,7 @@ def checks_for(call, cloud, region="us-west-2"):
     used = [f"subnet/{given['SubnetId']}", f"key-pair/{given['KeyName']}"]
     used += [f"security-group/{group}" for group in listed("SecurityGroupId")]
     used += [f"placement-group/{given['Placement.GroupName']}"] if "Placement.GroupName" in given else []
+    used += [f"capacity-reservation/{value}" for key, value in given.items() if key.endswith(".CapacityReservationId")]
     public = {"ec2:Public": str(given["ImageId"] in cloud.public_images).lower()}
     facts = {
         "instance": {

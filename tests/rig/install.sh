@@ -46,6 +46,7 @@ container_tools() {
 pinned() { grep "^$1==" requirements.txt; }
 
 debian_packages curl iproute2 libdevmapper1.02.1 libseccomp2 nftables openssh-client openssh-server procps rsync sudo tini
+debian_packages bindfs s3fs
 debian_packages chromium chromium-driver
 debian_packages munge prometheus slurm-client slurmctld slurmd
 once actionlint conda_create "$RIG/actionlint" actionlint

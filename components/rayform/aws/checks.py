@@ -12,7 +12,7 @@ from rayform.aws import api_schema, prices
 from rayform.aws.catalog import catalog
 from rayform.aws.config import settings
 from rayform.core.cost import Estimate, caps_of, group_limits
-from rayform.core.machines import Machine, check_machines, closest_machine
+from rayform.core.machines import Machine, check_fast_network, check_machines, closest_machine
 from rayform.spec import ClusterSpec, Finding, Group, Key, group_key
 from rayform.spec.findings import did_you_mean, warning
 
@@ -27,7 +27,7 @@ OWNED_KEYS = {
     "IamInstanceProfile": "use aws.identity",
     "SubnetId": "use aws.network.subnets",
     "SubnetIds": "use aws.network.subnets",
-    "NetworkInterfaces": "Ray cannot combine it with the cluster's subnets",
+    "NetworkInterfaces": "for EFA, use fast_network",
     "TagSpecifications": "use tags, in aws or in the group",
     "LaunchTemplate": "remove it",
     "KeyName": "remove it",
@@ -46,8 +46,18 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
         yield Finding(("aws", "region"), *fault)
     for name, group in spec.groups.items():
         yield from check_machines(spec, name, find_machine, unknown_machine)
-        for machine in filter(None, map(find_machine, group.machine)):
+        machines = list(filter(None, map(find_machine, group.machine)))
+        yield from check_fast_network(name, group, machines, lambda machine: machine.efa_interfaces > 0)
+        for machine in machines:
             yield from _check_machine(group_key(name), group, machine)
+            if (
+                group.fast_network
+                and machine.efa_interfaces > 1
+                and aws.network.subnets is None
+                and not aws.network.private
+            ):
+                fix = "set aws.network.private: true, which adds a NAT gateway"
+                yield Finding(group_key(name, "fast_network"), no_public_address(machine.name), fix)
         if not re.fullmatch(r"cr-[0-9a-f]{8,17}", group.capacity_reservation or "cr-00000000"):
             cause = f"{group.capacity_reservation!r} is not an id such as cr-0123456789abcdef0"
             yield Finding(group_key(name, "capacity_reservation"), cause)
@@ -55,6 +65,10 @@ def check(spec: ClusterSpec, find_machine: FindMachine | None = None) -> Iterato
             yield Finding(group_key(name, "tags", tag), "is in aws.tags too", "give it to each group, or to all")
         if group.node_config:
             yield from _check_node_config(group_key(name, "node_config"), group, aws.network.subnets is not None)
+    for path, mount in spec.mounts.items():
+        if mount.fsx and aws.network.subnets is None:
+            cause = "FSx can be reached only from its own VPC, and the cluster gets a new one"
+            yield Finding(("mounts", path), cause, "set aws.network.subnets to subnets of its VPC")
     yield from _check_zones(spec)
     yield from _check_identity(spec)
     if spec.budget.hourly:  # The preview looks up the prices that are missing here.
@@ -81,6 +95,10 @@ def unknown_machine(name: str) -> tuple[str, str]:
     return f"{name!r} is not a known EC2 type", closest_machine(name, catalog()) or "name a type such as m6i.xlarge"
 
 
+def no_public_address(machine: str) -> str:
+    return f"with its several EFA interfaces, {machine} gets no public address, and could download nothing"
+
+
 def _check_machine(key: Key, group: Group, machine: Machine) -> Iterator[Finding]:
     if group.placement_group and re.match(r"t\d|.*-flex", machine.name):
         yield Finding((*key, "placement_group"), f"cannot hold {machine.name}", "remove it, or choose another type")
@@ -88,7 +106,7 @@ def _check_machine(key: Key, group: Group, machine: Machine) -> Iterator[Finding
         cause = f"the default GPU image cannot drive the {machine.gpu_model or 'AMD GPU'} of {machine.name}"
         fix = "choose a newer type such as g6.xlarge, or set ami to an image that can"
         yield Finding((*key, "machine"), cause, fix, "error" if machine.gpus else "warning")
-    if machine.gpus and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
+    if (machine.gpus or group.fast_network) and group.ami is None and group.disk_gb < GPU_IMAGE_GB:
         cause = f"{group.disk_gb} is too small for the GPU image"
         yield Finding((*key, "disk_gb"), cause, f"use {GPU_IMAGE_GB} or more")
 
@@ -104,6 +122,7 @@ def _check_node_config(key: Key, group: Group, has_own_subnets: bool) -> Iterato
     clashes: dict[Key, Any] = {
         ("Placement", "AvailabilityZone"): "AvailabilityZone" in placement and "use aws.zones",
         ("Placement", "GroupName"): "GroupName" in placement and "use placement_group",
+        ("SecurityGroupIds",): group.fast_network and "SecurityGroupIds" in raw and "remove it, or fast_network",
         ("CapacityReservationSpecification",): group.capacity_reservation
         and "CapacityReservationSpecification" in raw
         and "keep capacity_reservation alone",
@@ -128,7 +147,7 @@ def _check_node_config(key: Key, group: Group, has_own_subnets: bool) -> Iterato
 def _check_zones(spec: ClusterSpec) -> Iterator[Finding]:
     aws = settings(spec)
     key, places = (("zones",), aws.zones) if aws.zones else (("network", "subnets"), aws.network.subnets)
-    could_spread = any(each.spot and each.max and not each.placement_group for each in spec.workers.values())
+    could_spread = any(each.spot and each.max and not each.is_placed for each in spec.workers.values())
     if could_spread and isinstance(places, tuple) and len(places) == 1 and isinstance(places[0], str):
         yield warning(("aws", *key), ONE_ZONE, "list more, unless you want to avoid the traffic between zones")
 

@@ -9,7 +9,7 @@ from rayform.aws.catalog import catalog
 from rayform.aws.policies import ecr_repository
 from rayform.core.machines import Choice, Machine, choices
 from rayform.core.names import bucket_name, digest, records_bucket
-from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
+from rayform.core.plan import Contents, NodeMount, NodeType, RayConfig, TargetConfig, ssh_auth
 from rayform.render.config import example_yaml
 from rayform.spec import HEAD, AwsSettings, ClusterSpec, Group
 
@@ -31,6 +31,7 @@ class NodeIds:
     profile_arn: str
     key_name: str
     placement_group: str | None = None
+    is_capacity_block: bool = False
 
 
 def settings(spec: ClusterSpec) -> AwsSettings:
@@ -67,7 +68,15 @@ def without_ids(spec: ClusterSpec, machines: Mapping[str, Machine]) -> TargetCon
         provider={},
         auth={},
         node_types=[
-            NodeType(each.name, each.group, machines[each.machine], {}, bool(each.spot)) for each in choices(spec)
+            NodeType(
+                each.name,
+                each.group,
+                machines[each.machine],
+                {},
+                bool(each.spot),
+                efa_interfaces=machines[each.machine].efa_interfaces * spec.groups[each.group].fast_network,
+            )
+            for each in choices(spec)
         ],
         tags=settings(spec).tags,
         billables=prices.billables(spec),
@@ -84,6 +93,7 @@ def target_config(
     machines: Mapping[str, Machine],
     ids: Mapping[str, NodeIds],
     public: bool,
+    addresses: Mapping[str, str],
 ) -> TargetConfig:
     aws, known = settings(spec), without_ids(spec, machines)
     return replace(
@@ -97,15 +107,19 @@ def target_config(
         },
         auth=auth(aws, cluster),
         node_types=[
-            replace(node_type, node_config=_node_config(choice, spec.groups[choice.group], ids[choice.name]))
+            replace(
+                node_type,
+                node_config=_node_config(choice, spec.groups[choice.group], machines[choice.machine], ids[choice.name]),
+            )
             for node_type, choice in zip(known.node_types, choices(spec), strict=True)
         ],
+        mounts=NodeMount.all_of(spec.mounts, addresses),
         storage_url=storage_url(spec, cluster, account),
         records_url=records_url(spec, cluster, account),
     )
 
 
-def _node_config(choice: Choice, group: Group, ids: NodeIds) -> RayConfig:
+def _node_config(choice: Choice, group: Group, machine: Machine, ids: NodeIds) -> RayConfig:
     """Repeats what the template holds, so that a reader of the YAML sees what is launched."""
     disk = {"VolumeSize": group.disk_gb, "VolumeType": "gp3", "Encrypted": True, "DeleteOnTermination": True}
     config: dict[str, Any] = {
@@ -121,9 +135,13 @@ def _node_config(choice: Choice, group: Group, ids: NodeIds) -> RayConfig:
     }
     if ids.placement_group:
         config["Placement"] = {"GroupName": ids.placement_group}
-    # A reservation is for one machine type.
-    if group.capacity_reservation and choice.name == choice.group:
-        target = {"CapacityReservationId": group.capacity_reservation}
+    if group.fast_network:
+        shared = {"SubnetId": config.pop("SubnetIds")[0], "Groups": config.pop("SecurityGroupIds")}
+        config["NetworkInterfaces"] = [each | shared for each in _efa_interfaces(machine)]
+    if ids.is_capacity_block:
+        config["InstanceMarketOptions"] = {"MarketType": "capacity-block"}
+    if choice.reservation:
+        target = {"CapacityReservationId": choice.reservation}
         config["CapacityReservationSpecification"] = {"CapacityReservationTarget": target}
     if choice.spot:
         options = {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate"}
@@ -131,6 +149,16 @@ def _node_config(choice: Choice, group: Group, ids: NodeIds) -> RayConfig:
             options["MaxPrice"] = price_text(choice.spot.max_price)
         config["InstanceMarketOptions"] = {"MarketType": "spot", "SpotOptions": options}
     return config
+
+
+def _efa_interfaces(machine: Machine) -> list[RayConfig]:
+    """Only the first takes an address. On a machine with one card more than it has EFAs, that one has no EFA."""
+    has_plain_card = 1 < machine.efa_interfaces < machine.network_cards
+    kinds = ["interface" if has_plain_card else "efa", *["efa-only"] * (machine.efa_interfaces - 1 + has_plain_card)]
+    return [
+        {"NetworkCardIndex": card, "DeviceIndex": min(card, 1), "InterfaceType": kind, "DeleteOnTermination": True}
+        for card, kind in enumerate(kinds)
+    ]
 
 
 def price_text(price: float) -> str:
@@ -156,15 +184,20 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
             template_version=1,
             ami=str(spec.groups[choice.group].ami or made_up("ami", choice.machine)),
             root_device="/dev/sda1",
-            subnets=subnets[:1] if spec.groups[choice.group].placement_group else subnets,
+            subnets=subnets[:1] if spec.groups[choice.group].is_placed else subnets,
             security_group_id=made_up("sg"),
             profile_arn=profile_arn(choice.group),
             key_name=cluster,
-            placement_group=f"{cluster}-{choice.group}" if spec.groups[choice.group].placement_group else None,
+            placement_group=f"{cluster}-{choice.group}" if spec.groups[choice.group].is_placed else None,
         )
         for choice in choices(spec)
     }
-    return target_config(spec, cluster, _EXAMPLE_ACCOUNT, catalog(), ids, public=not aws.network.private)
+    addresses = {
+        path: f"{made_up('fs', path)}.{each.kind}.{aws.region}.amazonaws.com{'@tcp:/example' if each.fsx else ':/'}"
+        for path, each in spec.mounts.items()
+        if each.efs or each.fsx
+    }
+    return target_config(spec, cluster, _EXAMPLE_ACCOUNT, catalog(), ids, not aws.network.private, addresses)
 
 
 def render(spec: ClusterSpec, cluster: str, contents: Contents) -> str:

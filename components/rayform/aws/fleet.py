@@ -8,12 +8,13 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from rayform.aws import prices, quotas
+from rayform.aws import prices, quotas, reservations
 from rayform.aws.account import Account, explained
 from rayform.aws.credentials import AwsProviderSettings
 from rayform.aws.known_errors import KNOWN_ERRORS
 from rayform.aws.tools import tools
 from rayform.core.plan import RayConfig
+from rayform.core.reservations import Reservation
 from rayform.launch.fleet import Node
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.launch.ssh import SshFleet
@@ -79,6 +80,9 @@ class Ec2Fleet(SshFleet):
             with contextlib.suppress(BotoCoreError, ClientError):
                 limits[code] = quotas.limit(client, code)
         return limits
+
+    def reservation(self, id_: str) -> Reservation:
+        return reservations.describe(self._ec2, id_)
 
     def registry_login(self, image: str) -> tuple[str, str] | None:
         try:

@@ -42,6 +42,10 @@ KNOWN_ERRORS = (
         # A new policy takes some seconds to apply.
         lasting_after=45,
     ),
+    KnownError(
+        r"InvalidCapacityReservation\w*|CapacityReservation\w*(NotActive|Expired)",
+        "The reservation has no machines now. `rayform status` says when it starts and ends.",
+    ),
     KnownError("SpotMaxPriceTooLow", "Raise or remove spot.max_price, or set spot.fallback.", lasting_after=0),
     KnownError(
         "Insufficient\\w*Capacity|ReservationCapacityExceeded|capacity-not-available",

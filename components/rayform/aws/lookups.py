@@ -47,6 +47,8 @@ class Region:
             gpus=sum(int(gpu.count) or 1 for gpu in gpus),
             gpu_model=gpus[0].name if gpus else "",
             scratch_gb=int(found.total_instance_storage or 0),
+            efa_interfaces=int(found.efa_maximum_interfaces or 0),
+            network_cards=int(found.maximum_network_cards or 1),
         )
 
     def image(self, ami: str) -> aws.ec2.GetAmiResult:

@@ -32,6 +32,7 @@ class NetworkArgs:
     vpc_id: pulumi.Input[str] | None = None
     """If given, the existing subnets must be in it."""
     ssh_from: Sequence[str] = ()
+    efa: bool = False
     tags: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -216,6 +217,16 @@ class Network(Component):
             cidr_ipv4="0.0.0.0/0",
             opts=self.child_options(),
         )
+        if self._args.efa:  # Its traffic has no IP addresses, so only a rule that names the group lets it out.
+            egress(
+                self.child_name("out-within"),
+                region=self._args.region,
+                tags=self._tags("out-within"),
+                security_group_id=group.id,
+                ip_protocol="-1",
+                referenced_security_group_id=group.id,
+                opts=self.child_options(),
+            )
         for cidr in dict.fromkeys(self._args.ssh_from):
             ingress(
                 self.child_name(f"ssh-{cidr}"),

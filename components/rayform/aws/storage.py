@@ -19,6 +19,8 @@ _DROP_BROKEN_UPLOADS = {
 
 
 class S3Store(BucketStore):
+    GB_MONTH = 0.023
+
     def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._request = request
         self._s3 = Account(f"the bucket {request.name}", request.place, credentials).client("s3")

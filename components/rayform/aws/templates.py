@@ -23,6 +23,8 @@ class NodeTemplateArgs:
     disk_gb: int = 100
     spot: bool = False
     max_price: float | None = None
+    has_own_interfaces: bool = False
+    """The launch then names the security group, for each interface."""
     tags: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -53,7 +55,7 @@ class NodeTemplate(Component):
             image_id=args.ami,
             key_name=args.key_name,
             iam_instance_profile={"arn": args.profile_arn},
-            vpc_security_group_ids=[args.security_group_id],
+            vpc_security_group_ids=None if args.has_own_interfaces else [args.security_group_id],
             block_device_mappings=[{"device_name": args.root_device, "ebs": disk}],
             metadata_options={
                 "http_endpoint": "enabled",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rayform.spec import ClusterSpec
 
 _LEFT_OUT = [
-    "traffic between zones, through NAT and to the internet",
+    "traffic between zones, through NAT and to the internet, and GCP's Tier 1 bandwidth",
     "buckets and file systems",
     "reservations that no node uses",
     "licences, discounts and tax",

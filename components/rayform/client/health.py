@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from rayform.client.spending import Spending
 from rayform.client.unrunnable import Capacity, capacities_of, why_unrunnable
 from rayform.core.cost import Allocation
+from rayform.core.errors import LaunchError
 from rayform.core.plan import RayConfig
 from rayform.core.times import duration
 from rayform.launch.fleet import Fleet, Node
@@ -74,6 +75,11 @@ def health_of(status: ClusterStatus, fleet: Fleet, config: RayConfig) -> Health:
     _add_machines(health, status, machines)
     _add_agents(health, status)
     _add_shutdown(health, status)
+    for group, id_ in config["metadata"]["rayform"].get("reservations", {}).items():
+        try:
+            health.notes.append(f"group {group}: {fleet.reservation(id_)}")
+        except LaunchError as error:
+            health.notes.append(f"group {group}: {error}")
     return health
 
 

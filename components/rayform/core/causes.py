@@ -92,7 +92,8 @@ class _Keys:
         if on_change is OnChange.LIVE or name in ("ray", "python"):
             return None
         if on_change is OnChange.RESTART_IF_REMOVED:
-            return Setting(digests=sorted(map(digest, set(value))), may_grow=True, only_restarts=True)
+            items = value.items() if isinstance(value, dict) else value
+            return Setting(digests=sorted(set(map(digest, items))), may_grow=True, only_restarts=True)
         if on_change is OnChange.NODES_IF_REMOVED and not self._is_a_job:
             only_restarts = name == "setup" and self._has_containers
             return Setting(digests=list(map(digest, value)), may_grow=True, only_restarts=only_restarts)

@@ -115,14 +115,15 @@ def _needs(applied: Applied, wanted: Outline) -> dict[str, _Need]:
 
 
 def _need(old: GroupDigests, new: GroupDigests) -> _Need:
-    keeps_setup, keeps_apt = only_adds(old.setup, new.setup), set(old.apt) <= set(new.apt)
+    keeps_setup = only_adds(old.setup, new.setup)
+    removes_nothing = set(old.apt) <= set(new.apt) and set(old.mounts) <= set(new.mounts)
     if not only_adds(old.host_setup, new.host_setup) or not (keeps_setup or new.container):
         return _Need.MACHINE
     # A running container would not see a disk that a new `host_setup` command has mounted.
     if new.container and not (
-        keeps_setup and keeps_apt and (old.container, old.host_setup) == (new.container, new.host_setup)
+        keeps_setup and removes_nothing and (old.container, old.host_setup) == (new.container, new.host_setup)
     ):
         return _Need.CONTAINER
-    if old.runtime != new.runtime or not keeps_apt:
+    if old.runtime != new.runtime or not removes_nothing:
         return _Need.RESTART
     return _Need.NOTHING if old == new else _Need.ENVIRONMENT

@@ -96,6 +96,7 @@ def _software(spec: ClusterSpec, group: str, contents: Contents, secrets: Mappin
         apt=list(own.apt),
         setup=list(map(digest, own.setup)),
         host_setup=list(map(digest, own.host_setup)),
+        mounts=sorted(digest([path, each.kind, each.source, each.is_writable]) for path, each in spec.mounts.items()),
     )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from itertools import product
 from pathlib import Path
@@ -32,6 +32,11 @@ class Machine:
     gpus: int = 0
     gpu_model: str = ""
     scratch_gb: int = 0
+    efa_interfaces: int = 0
+    network_cards: int = 1
+    tpus: int = 0
+    tpu_type: str = ""
+    """As Ray and the Cloud TPU API name it, such as v6e-4."""
 
     def object_store_mib(self, chosen_gb: int | None) -> int:
         return chosen_gb * 1024 if chosen_gb else min(int(self.memory_mib * _OBJECT_STORE_SHARE), _OBJECT_STORE_MAX_MIB)
@@ -43,7 +48,25 @@ class Machine:
         resources = {"CPU": self.cpus, "memory": (self.memory_mib - self.object_store_mib(object_store_gb)) * 2**20}
         if self.gpus:
             resources |= {"GPU": self.gpus, f"accelerator_type:{self.gpu_model.replace(' ', '-')}": 1}
+        if self.tpus:
+            resources |= {"TPU": self.tpus, f"accelerator_type:{self._tpu_model}": 1, f"TPU-{self.tpu_type}-head": 1}
         return resources
+
+    def labels(self) -> dict[str, str]:
+        """Those that Ray gives a TPU node. The autoscaler must know them before there is one."""
+        if not self.tpus:
+            return {}
+        is_cube = self.tpu_type.startswith(("v5p", "v7x"))
+        return {
+            "ray.io/accelerator-type": self._tpu_model,
+            "ray.io/tpu-pod-type": self.tpu_type,
+            "ray.io/tpu-topology": {1: "1x1", 4: "2x2", 8: "2x4"}[self.tpus] + "x1" * is_cube,
+            "ray.io/tpu-worker-id": "0",
+        }
+
+    @property
+    def _tpu_model(self) -> str:
+        return f"TPU-{self.tpu_type.partition('-')[0].upper()}"
 
 
 @dataclass(frozen=True)
@@ -54,6 +77,8 @@ class Choice:
     group: str
     machine: str
     spot: Spot | None
+    reservation: str | None = None
+    """A reservation is for one machine type, so only a group's first choice has it."""
 
 
 def choices(spec: ClusterSpec) -> Iterator[Choice]:
@@ -62,7 +87,8 @@ def choices(spec: ClusterSpec) -> Iterator[Choice]:
         markets = [group.spot, None] if group.spot and group.spot.fallback else [group.spot]
         for rank, (spot, machine) in enumerate(product(markets, group.machine)):
             suffix = f"--{machine.replace('.', '-')}{'' if spot == group.spot else '-od'}" if rank else ""
-            yield Choice(shortened(name + suffix, _MAX_LABEL), name, machine, spot)
+            reservation = None if rank else group.capacity_reservation
+            yield Choice(shortened(name + suffix, _MAX_LABEL), name, machine, spot, reservation)
 
 
 def read_catalog(path: Path) -> dict[str, Machine]:
@@ -90,6 +116,8 @@ def lacking(machine: Machine, resources: Mapping[str, float]) -> Iterator[Findin
     if (count := resources.get("GPU", 0)) > machine.gpus:
         cause = f"{machine.name} has {machine.gpus} GPU(s), not {count}, but Ray sends GPU tasks there"
         yield error(("GPU",), cause, "remove it; to share a GPU, let tasks ask for a fraction of one")
+    if (count := resources.get("TPU", 0)) > machine.tpus:
+        yield error(("TPU",), f"{machine.name} has {machine.tpus} TPU chip(s), not {count}", "remove it")
     if (count := resources.get("CPU", 0)) > machine.cpus:
         yield warning(
             ("CPU",), f"{machine.name} has {machine.cpus} CPUs, not {count}, so it is overloaded", "remove it"
@@ -137,6 +165,18 @@ def check_machines(
                 (*key, "image") if group.image else ("software", "image"), software.image or "", machine
             )
             yield from _check_object_store(key, group, software.run_options, machine)
+
+
+def check_fast_network(
+    name: str, group: Group, machines: Sequence[Machine], can: Callable[[Machine], bool]
+) -> Iterator[Finding]:
+    key = group_key(name, "fast_network")
+    for machine in (each for each in machines if group.fast_network and not can(each)):
+        yield error(key, f"{machine.name} has no fast network", "remove it, or choose a larger or newer machine")
+    could = machines and all(each.gpus and can(each) for each in machines)
+    if could and getattr(group, "max", 1) > 1 and "fast_network" not in group.model_fields_set:
+        cause = f"without it, training across several {machines[0].name} gets a small part of their bandwidth"
+        yield warning(key, cause, "set it to true, or to false if each job stays on one node")
 
 
 def shm_size_mib(run_options: Iterable[str]) -> float | None:

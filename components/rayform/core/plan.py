@@ -13,6 +13,7 @@ from rayform.core.versions import DEFAULT_PYTHON, Versions, launcher_ray_version
 from rayform.node.messages import SoftwareToSend
 from rayform.node.prices import Billables
 from rayform.node.software.recipe import UvProject
+from rayform.spec.mounts import NEW, Mount
 
 RayConfig: TypeAlias = dict[str, Any]
 """Ray's own cluster config, or a part of it."""
@@ -26,6 +27,31 @@ class NodeType:
     """None where nodes share the launcher's machine and its Python, so that nothing is installed."""
     node_config: RayConfig
     is_spot: bool = False
+    efa_interfaces: int = 0
+    """How many of the machine's it is launched with."""
+
+
+@dataclass(frozen=True)
+class NodeMount:
+    """The words that mounts.sh takes for one mount."""
+
+    path: str
+    client: str
+    source: str
+    access: str
+
+    @classmethod
+    def all_of(cls, mounts: Mapping[str, Mount], addresses: Mapping[str, str]) -> list["NodeMount"]:
+        """`addresses` are those of the file systems that the spec names in another way, by path."""
+        return [
+            cls(
+                path,
+                mount.source[:2] if mount.bucket else {"fsx": "lustre", "efs": "efs"}.get(mount.kind, "nfs"),
+                addresses.get(path, mount.source),
+                "ro" if not mount.is_writable else "new" if mount.efs == NEW else "rw",
+            )
+            for path, mount in sorted(mounts.items())
+        ]
 
 
 @dataclass(frozen=True)
@@ -46,6 +72,7 @@ class TargetConfig:
     records_url: str | None = None
     """A place of rayform's own that outlasts the head, if the cluster keeps records."""
     billables: Billables = field(default_factory=Billables)
+    mounts: Sequence[NodeMount] = ()
     head_setup: Sequence[str] = ()
     """Commands of the target's own, which follow the others."""
     head_options: str = "--port=6379"

@@ -27,5 +27,6 @@ def _by_group(spec: ClusterSpec, one_node: OneNode, size: str) -> list[list[Coun
     needs = defaultdict(list)
     for choice in choices(spec):
         nodes = getattr(spec.groups[choice.group], size, 1)
-        needs[choice.group].append(Counter({quota: amount * nodes for quota, amount in one_node(choice).items()}))
+        used = {} if choice.reservation else one_node(choice)  # A reservation has been counted when it was made.
+        needs[choice.group].append(Counter({quota: amount * nodes for quota, amount in used.items()}))
     return list(needs.values())

@@ -1,5 +1,6 @@
 """Compute Engine's machine types and GPUs, offline. scripts/gcp_catalog.py writes the table."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cache
@@ -50,6 +51,8 @@ _LOCAL_SSD_COUNTS: dict[str, dict[int, tuple[int, ...]]] = {
 }
 """By series, and then from so many vCPUs upwards. From Google's page "About Local SSD disks"."""
 _NO_COMPACT_PLACEMENT = ("c4a", "e2", "f1", "g1", "n1", "n4", "n4a", "n4d", "t2a", "t2d", "x4")
+_TIER_1_FROM_CPUS = {"n2": 32, "n2d": 32, "c2": 30, "c2d": 32, "c3": 44, "c3d": 30, "c4": 48, "c4a": 32, "c4d": 48}
+_TIER_1_FROM_CPUS |= {"m3": 64, "z3": 88}
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,22 @@ class Series:
 def takes_compact_placement(machine: str) -> bool:
     """A series that is newer than this list is left for Compute Engine to judge."""
     series = Series.of(machine).name
+    if series.startswith(("ct", "tpu")):
+        return False
     return machine.endswith("-metal") if series == "z3" else series not in _NO_COMPACT_PLACEMENT
+
+
+def takes_tier_1(machine: Machine) -> bool:
+    """GPU machines have their full bandwidth without it."""
+    return machine.cpus >= _TIER_1_FROM_CPUS.get(Series.of(machine.name).name, math.inf)
+
+
+def has_fast_network(machine: Machine) -> bool:
+    return takes_compact_placement(machine.name) or takes_tier_1(machine)
+
+
+def is_placed(group: Group) -> bool:
+    return group.placement_group or (group.is_placed and all(map(takes_compact_placement, group.machine)))
 
 
 def architecture(machine: str) -> str:
@@ -78,7 +96,7 @@ def architecture(machine: str) -> str:
 
 def boot_disk_type(machine: str) -> str:
     """Picks the boot disk's type. From the fourth generation on, machines boot from Hyperdisk only."""
-    return "hyperdisk-balanced" if re.match(r"[a-z][4-9]|a3-ultra|.*-metal$", machine) else "pd-balanced"
+    return "hyperdisk-balanced" if re.match(r"[a-z][4-9]|a3-ultra|ct6e|tpu7x|.*-metal$", machine) else "pd-balanced"
 
 
 def gpu_type(text: str) -> str | None:

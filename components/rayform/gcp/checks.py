@@ -5,8 +5,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rayform.core.cost import Estimate, caps_of, group_limits
-from rayform.core.machines import Machine, built_for, check_machines, closest_machine, wrong_processor
-from rayform.gcp import api_schema, prices
+from rayform.core.machines import (
+    Machine,
+    built_for,
+    check_fast_network,
+    check_machines,
+    closest_machine,
+    wrong_processor,
+)
+from rayform.gcp import api_schema, prices, tpus
 from rayform.gcp.catalog import (
     ATTACHABLE,
     GPU_MODELS,
@@ -17,6 +24,7 @@ from rayform.gcp.catalog import (
     catalog,
     equipped,
     gpu_type,
+    has_fast_network,
     known_machine,
     takes_compact_placement,
 )
@@ -25,8 +33,6 @@ from rayform.spec import ClusterSpec, Finding, Group, Key, group_key
 from rayform.spec.findings import did_you_mean, warning
 from rayform.spec.values import is_output
 
-NO_TPUS = ("TPUs are not supported yet", "use a GPU")
-_TPU = re.compile(r"ct\d|tpu|v\d+\w*-\d+$", re.IGNORECASE)
 GPU_IMAGE_GB = 100
 OWN_METADATA = ("ssh-keys", "enable-oslogin", "block-project-ssh-keys")
 OWNED_KEYS = {
@@ -44,6 +50,10 @@ def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None] = kno
     assert spec.gcp
     if fault := unknown_zone(spec.gcp.zone):
         yield Finding(("gcp", "zone"), *fault)
+    for path, mount in spec.mounts.items():
+        if mount.filestore and spec.gcp.network.subnet is None:
+            cause = "Filestore can be reached only from its own network, and the cluster gets a new one"
+            yield Finding(("mounts", path), cause, "set gcp.network.subnet to a subnet of its network")
     if spec.budget.is_set:
         estimate = Estimate.of(group_limits(spec), prices.prices(prices.billables(spec)))
         yield from (*estimate.too_dear(caps_of(spec)), *estimate.unpriced(caps_of(spec)))
@@ -52,12 +62,13 @@ def check(spec: ClusterSpec, find_machine: Callable[[str], Machine | None] = kno
             yield Finding(("buckets", access), "on GCP, each item may be an Output, but not the whole list")
     for name, group in spec.groups.items():
         key = group_key(name)
-        if tpu := _tpu_key(group):
-            yield Finding((*key, *tpu), *NO_TPUS)
+        if misplaced := list(_misplaced_tpus(key, group)):
+            yield from misplaced
             continue
         found = {each: machine for each in group.machine if (machine := find_machine(each))}
         with_gpus = {each: equipped(machine, group) for each, machine in found.items()}
         yield from check_machines(spec, name, with_gpus.get, unknown_machine)
+        yield from check_fast_network(name, group, list(found.values()), has_fast_network)
         for machine in found.values():
             yield from check_vm_image((*key, "vm_image"), group.vm_image, machine)
             yield from check_gpu((*key, "gpu"), group, machine)
@@ -76,6 +87,8 @@ def unknown_zone(zone: str) -> tuple[str, str] | None:
 
 
 def unknown_machine(name: str) -> tuple[str, str]:
+    if fault := tpus.not_a_machine(name):
+        return fault
     hint = closest_machine(name, catalog()) or "name a type such as n2-standard-8"
     return f"{name!r} is not a known Compute Engine type", hint
 
@@ -87,14 +100,20 @@ def check_vm_image(key: Key, image: object, machine: Machine) -> Iterator[Findin
         yield from wrong_processor(key, image, machine, built_for(image) or ("x86_64" if is_googles else None))
 
 
-def _tpu_key(group: Group) -> Key | None:
-    if any(map(_TPU.match, group.machine)):
-        return ("machine",)
-    if group.gpu and _TPU.match(group.gpu.type):
-        return ("gpu",)
-    return next(
-        (("node_config", key) for key in ("acceleratorType", "acceleratorConfig") if key in group.node_config), None
-    )
+def _misplaced_tpus(key: Key, group: Group) -> Iterator[Finding]:
+    named: dict[Key, object] = {
+        ("node_config", each): group.node_config[each]
+        for each in ("acceleratorType", "acceleratorConfig")
+        if each in group.node_config
+    }
+    if group.gpu and (tpus.SLICE.fullmatch(group.gpu.type) or group.gpu.type.lower().startswith("tpu")):
+        named["gpu",] = group.gpu.type
+    for place, name in named.items():
+        fault = tpus.not_a_machine(str(name)) or (
+            "a TPU is a machine type",
+            f"set machine to one such as {tpus.NEAREST}",
+        )
+        yield Finding((*key, *place), *fault)
 
 
 def check_gpu(key: Key, group: Group, machine: Machine) -> Iterator[Finding]:
@@ -136,7 +155,11 @@ def _check_scheduling(key: Key, group: Group, machine: str) -> Iterator[Finding]
         fix = "remove it, or use a series such as N2, C3 or G2"
         yield Finding((*key, "placement_group"), f"Compute Engine has no compact placement for {machine}", fix)
     own = group.node_config.get("scheduling")
-    if machine in SPOT_ONLY and not group.spot and not (isinstance(own, dict) and "provisioningModel" in own):
+    if (
+        machine in SPOT_ONLY
+        and not (group.spot or group.capacity_reservation)
+        and not (isinstance(own, dict) and "provisioningModel" in own)
+    ):
         yield Finding((*key, "machine"), f"{machine} is not sold on demand", "set spot: true, or use a3-highgpu-8g")
 
 
@@ -187,6 +210,8 @@ def _clashes(key: Key, raw: dict[str, Any], group: Group) -> Iterator[Finding]:
     scheduling = raw.get("scheduling") or {}
     if scheduling.get("preemptible") or (group.spot and scheduling.get("provisioningModel", "SPOT") != "SPOT"):
         ours["scheduling",] = "choose the market with spot alone"
+    if group.fast_network and "networkPerformanceConfig" in raw:
+        ours["networkPerformanceConfig",] = "keep fast_network alone"
     if group.capacity_reservation and "reservationAffinity" in raw:
         ours["reservationAffinity",] = "keep capacity_reservation alone"
     yield from (Finding((*key, *path), "clashes with what rayform sets", fix) for path, fix in ours.items())

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rayform.core.machines import Choice, Machine, choices
 from rayform.core.names import records_bucket
-from rayform.core.plan import Contents, NodeType, RayConfig, TargetConfig, ssh_auth
+from rayform.core.plan import Contents, NodeMount, NodeType, RayConfig, TargetConfig, ssh_auth
+from rayform.core.reservations import Reservation
 from rayform.gcp import names, prices
-from rayform.gcp.catalog import boot_disk_type, equipped, gpu_type, known_machine
+from rayform.gcp.catalog import boot_disk_type, equipped, gpu_type, is_placed, known_machine, takes_tier_1
 from rayform.render.config import example_yaml
 from rayform.spec import HEAD, ClusterSpec, GcpSettings, Group
 
@@ -21,7 +22,8 @@ _FAMILIES = {
     ("x86_64", True): "deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2404-nvidia-580",
     ("arm64", True): "ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-arm64-with-nvidia-580",
 }
-# Beside those with GPUs, these machines must stop for their host's maintenance.
+_TPU_FAMILY, _TPU7X_FAMILY = "ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e", "ubuntu-accel-2404-amd64-tpu-tpu7x"
+# Beside those with GPUs or TPUs, these machines must stop for their host's maintenance.
 _NO_MIGRATION = re.compile(r"^(h3|h4d)-|-metal$")
 
 
@@ -35,6 +37,10 @@ class ClusterIds:
     public_key: str
     images: Mapping[str, str]
     """By node type."""
+    reservations: Mapping[str, Reservation] = field(default_factory=dict)
+    """By group."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """Those of the Filestore instances, by where they are mounted."""
 
 
 def settings(spec: ClusterSpec) -> GcpSettings:
@@ -43,6 +49,9 @@ def settings(spec: ClusterSpec) -> GcpSettings:
 
 
 def default_image(machine: Machine) -> str:
+    if machine.tpus:
+        family = _TPU7X_FAMILY if machine.tpu_type.startswith("v7x") else _TPU_FAMILY
+        return f"projects/ubuntu-os-accelerator-images/global/images/family/{family}"
     return f"projects/{_FAMILIES[machine.architecture, machine.gpus > 0]}"
 
 
@@ -102,6 +111,7 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
             replace(node_type, node_config=_node_config(spec, cluster, choice, machines[choice.machine], ids))
             for node_type, choice in zip(known.node_types, choices(spec), strict=True)
         ],
+        mounts=NodeMount.all_of(spec.mounts, ids.addresses),
         storage_url=storage_url(spec, cluster),
         records_url=records_url(spec, cluster),
     )
@@ -110,6 +120,8 @@ def target_config(spec: ClusterSpec, cluster: str, machines: Mapping[str, Machin
 def _node_config(spec: ClusterSpec, cluster: str, choice: Choice, machine: Machine, ids: ClusterIds) -> RayConfig:
     gcp, group = settings(spec), spec.groups[choice.group]
     interface: dict[str, Any] = {"subnetwork": ids.subnet}
+    if group.fast_network and not choice.machine.endswith("-metal"):  # Those have a fast one of their own.
+        interface["nicType"] = "GVNIC"
     if not gcp.network.private:
         interface["accessConfigs"] = [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]
     metadata = {
@@ -118,29 +130,31 @@ def _node_config(spec: ClusterSpec, cluster: str, choice: Choice, machine: Machi
         "block-project-ssh-keys": "TRUE",
     }
     account = ids.head_account if choice.group == HEAD else ids.worker_account
-    can_migrate = not (machine.gpus or group.gpu or _NO_MIGRATION.search(choice.machine))
+    can_migrate = not (machine.gpus or machine.tpus or group.gpu or _NO_MIGRATION.search(choice.machine))
+    reserved = ids.reservations.get(choice.group) if choice.reservation else None
     config: dict[str, Any] = {
         "machineType": choice.machine,
         "disks": _disks(gcp, cluster, group, choice, ids.images[choice.name]),
         "networkInterfaces": [interface],
         "serviceAccounts": [{"email": account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}],
         "metadata": {"items": [{"key": key, "value": value} for key, value in metadata.items()]},
-        "scheduling": _scheduling(choice, can_migrate),
+        "scheduling": _scheduling(choice, can_migrate, is_bound=bool(reserved and reserved.is_prepaid)),
         "labels": dict(gcp.labels),
     }
     if group.gpu and not machine.gpus:
         config["guestAccelerators"] = [
             {"acceleratorType": gpu_type(group.gpu.type), "acceleratorCount": group.gpu.count}
         ]
-    if group.placement_group:
+    if group.fast_network and takes_tier_1(machine):
+        config["networkPerformanceConfig"] = {"totalEgressBandwidthTier": "TIER_1"}
+    if is_placed(group):
         policy = names.resource_name(cluster, choice.group)
         config["resourcePolicies"] = [f"projects/{gcp.project}/regions/{gcp.region}/resourcePolicies/{policy}"]
-    # A reservation is for one machine type.
-    if group.capacity_reservation and choice.name == choice.group:
+    if choice.reservation:
         config["reservationAffinity"] = {
             "consumeReservationType": "SPECIFIC_RESERVATION",
             "key": "compute.googleapis.com/reservation-name",
-            "values": [group.capacity_reservation],
+            "values": [choice.reservation],
         }
     return config
 
@@ -161,7 +175,13 @@ def _disks(gcp: GcpSettings, cluster: str, group: Group, choice: Choice, image: 
     return [disk | {"autoDelete": True} for disk in disks]
 
 
-def _scheduling(choice: Choice, can_migrate: bool) -> RayConfig:
+def _scheduling(choice: Choice, can_migrate: bool, is_bound: bool) -> RayConfig:
+    if is_bound:
+        return {
+            "provisioningModel": "RESERVATION_BOUND",
+            "instanceTerminationAction": "DELETE",
+            "onHostMaintenance": "TERMINATE",
+        }
     if choice.spot:
         # Ray never sees a stopped machine again, and its disk would bill for ever.
         return {
@@ -190,6 +210,7 @@ def example(spec: ClusterSpec, cluster: str) -> TargetConfig:
         worker_account=account("worker"),
         public_key="ssh-ed25519 AAAAexample",
         images={each.name: image(spec.groups[each.group], each.machine) for each in choices(spec)},
+        addresses={path: "10.0.0.2:/example" for path, each in spec.mounts.items() if each.filestore},
     )
     return target_config(spec, cluster, machines, ids)
 

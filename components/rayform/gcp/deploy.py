@@ -9,7 +9,7 @@ from rayform.core.machines import Choice, choices
 from rayform.core.names import digest
 from rayform.core.quotas import needs_at_least
 from rayform.gcp import config, names
-from rayform.gcp.catalog import equipped
+from rayform.gcp.catalog import equipped, is_placed
 from rayform.gcp.credentials import GcpProviderSettings
 from rayform.gcp.identity import Accounts, AccountsArgs, Grants, GrantsArgs
 from rayform.gcp.images import Image, ImageArgs
@@ -24,6 +24,7 @@ from rayform.infra.context import Context, Deployment
 from rayform.infra.lifecycle import Lifecycle, provider_settings
 from rayform.launch.storage import StorageRequest
 from rayform.spec import HEAD
+from rayform.spec.mounts import mounted_buckets
 from rayform.spec.storage import normal_bucket_path
 
 
@@ -65,6 +66,9 @@ class _GcpCluster:
             ),
             self.options,
         )
+        self.filestores = {
+            path: self._filestore(each.filestore) for path, each in spec.mounts.items() if each.filestore
+        }
         self.network = self._network()
         self.storage = self.lifecycle.buckets(GcsStore, self._bucket(), spec.keeps_records, after=[self.services])
         self.grants = self._grants()
@@ -78,11 +82,17 @@ class _GcpCluster:
                 opts=self.options.merge(made_before_old_goes()),
             )
             for name, group in spec.groups.items()
-            if group.placement_group
+            if is_placed(group)
         ]
+
+    def _filestore(self, given: str) -> pulumi.Output[gcp.filestore.GetInstanceResult]:
+        project, location, name = given.split("/")[1::2] or (self.settings.project, self.settings.zone, given)
+        options = pulumi.InvokeOptions(parent=self.context.parent)
+        return gcp.filestore.get_instance_output(project=project, location=location, name=name, opts=options)
 
     def _network(self) -> Network:
         wanted = self.settings.network
+        ranges = [each.apply(_addresses_of) for each in self.filestores.values()]
         args = NetworkArgs(
             cluster_name=self.cluster,
             project=self.settings.project,
@@ -93,6 +103,7 @@ class _GcpCluster:
             subnet=wanted.subnet,
             firewall=wanted.firewall,
             ssh_from=self.settings.ssh_from,
+            filestore_ranges=ranges or None,
         )
         return Network(f"{self.context.name}-network", args, self.options)
 
@@ -124,9 +135,9 @@ class _GcpCluster:
             shared_images=self._shared_images() if wanted.grant_images else {},
             # Also for a head whose set-up failed, and for a worker that has lost its head.
             shutdown=True,
-            placement=any(group.placement_group for group in spec.workers.values()),
-            read_buckets=cast(Any, spec.buckets.read),
-            write_buckets=[*cast(Any, spec.buckets.write), *storage],
+            placement=any(map(is_placed, spec.workers.values())),
+            read_buckets=[*cast(Any, spec.buckets.read), *mounted_buckets(spec.mounts, writable=False)],
+            write_buckets=[*cast(Any, spec.buckets.write), *storage, *mounted_buckets(spec.mounts, writable=True)],
             head_images=spec.images([HEAD]) if wanted.grant_images else (),
             worker_images=spec.images(spec.workers) if wanted.grant_images else (),
             head_roles=wanted.roles + wanted.head_roles,
@@ -153,6 +164,11 @@ class _GcpCluster:
             head_account=self.accounts.head_email,
             worker_account=self.accounts.worker_email,
             public_key=self.lifecycle.secrets.ssh_public_key,
+            reservations=self.lifecycle.reservations,
+            addresses={
+                path: each.apply(lambda found: f"{found.networks[0].ip_addresses[0]}:/{found.file_shares[0].name}")
+                for path, each in self.filestores.items()
+            },
             images={choice.name: self._image(choice) for choice in choices(self.spec)},
         ).apply(lambda known: config.ClusterIds(**known))
         return self.lifecycle.deploy(
@@ -167,3 +183,9 @@ class _GcpCluster:
                 "worker_service_account": self.accounts.worker_email,
             },
         )
+
+
+def _addresses_of(filestore: gcp.filestore.GetInstanceResult) -> str:
+    """With private services access, its range has a name and no addresses."""
+    network = filestore.networks[0]
+    return network.reserved_ip_range if "/" in network.reserved_ip_range else f"{network.ip_addresses[0]}/32"

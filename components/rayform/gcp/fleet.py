@@ -5,7 +5,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rayform.core.plan import RayConfig
-from rayform.gcp import credentials, prices
+from rayform.core.reservations import Reservation
+from rayform.gcp import credentials, prices, reservations
 from rayform.gcp.errors import explained
 from rayform.gcp.known_errors import KNOWN_ERRORS
 from rayform.gcp.tools import tools
@@ -39,7 +40,7 @@ class GceFleet(SshFleet):
         with explained("sign in", self._project):
             self._api = Api(credentials.load(self._settings))
         self._instances = Instances(self._api, self._project, ref.place["zone"])
-        self._region = ref.place["zone"].rpartition("-")[0]
+        self._zone, self._region = ref.place["zone"], ref.place["zone"].rpartition("-")[0]
 
     def ray_environment(self) -> dict[str, str]:
         """Passes on the provider's settings, so that a `ray up` that outlasts its token can get another."""
@@ -72,6 +73,9 @@ class GceFleet(SshFleet):
             with contextlib.suppress(GcpError, OSError):
                 limits |= {each["metric"]: each["limit"] for each in self._api.call("GET", url).get("quotas", [])}
         return limits
+
+    def reservation(self, id_: str) -> Reservation:
+        return reservations.describe(self._api, self._project, self._zone, id_)
 
     def registry_login(self, image: str) -> tuple[str, str] | None:
         with explained("sign in", self._project):

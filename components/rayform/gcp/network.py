@@ -32,6 +32,8 @@ class NetworkArgs:
     firewall: bool = True
     ssh_from: Sequence[str] = ()
     """With none, SSH comes from IAP only."""
+    filestore_ranges: pulumi.Input[Sequence[pulumi.Input[str]]] | None = None
+    """Filestore calls its clients back from these, for file locks."""
 
 
 class Network(Component):
@@ -110,7 +112,7 @@ class Network(Component):
 
         def rule(
             part: str,
-            source_ranges: Sequence[str] | None = None,
+            source_ranges: pulumi.Input[Sequence[pulumi.Input[str]]] | None = None,
             source_accounts: pulumi.Output[list[str]] | None = None,
             allow: gcp.compute.FirewallAllowArgsDict | None = None,
         ) -> None:
@@ -133,6 +135,8 @@ class Network(Component):
         # Ray leaves most of its ports unpinned.
         rule("within", source_accounts=accounts, allow={"protocol": "all"})
         rule("ssh", list(self._args.ssh_from) or [IAP_RANGE], allow={"protocol": "tcp", "ports": ["22"]})
+        if self._args.filestore_ranges is not None:
+            rule("filestore", self._args.filestore_ranges, allow={"protocol": "tcp", "ports": ["111", "1024-65535"]})
         rule("closed", ["0.0.0.0/0"])
 
 

@@ -21,7 +21,7 @@ def quotas_used(spec: ClusterSpec, choice: Choice, limits: Mapping[str, float]) 
     used = {"INSTANCES": 1, "IN_USE_ADDRESSES": int(not settings(spec).network.private)}
     if boot_disk_type(choice.machine) == "pd-balanced":
         used["SSD_TOTAL_GB"] = group.disk_gb
-    if not (plain := known_machine(choice.machine)):
+    if not (plain := known_machine(choice.machine)) or plain.tpus:  # The region does not list the quotas for TPUs.
         return used
 
     def counted_by(usual: str, for_spot: str) -> str:

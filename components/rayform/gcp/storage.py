@@ -21,6 +21,8 @@ _AT_FIRST = {
 
 
 class GcsStore(BucketStore):
+    GB_MONTH = 0.02
+
     def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None:
         self._request, self._name, self._project = request, request.name, request.place["project"]
         with explained("sign in", self._project):

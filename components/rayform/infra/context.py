@@ -65,6 +65,8 @@ class Context:
             raise pulumi.RunError(report.refusal)
         if report.cost:
             pulumi.log.info(report.cost, self.parent)
+        for group, reservation in report.reservations.items():
+            pulumi.log.info(f"group {group}: {reservation}", self.parent)
         if report.news:
             (pulumi.log.warn if report.disruptive else pulumi.log.info)(report.news, self.parent)
         return report

@@ -36,7 +36,7 @@ class Lifecycle:
         records_url: pulumi.Input[str | None],
     ) -> None:
         """`nodes` and `quotas` are what the new nodes need. `nodes` has no ids, as no resource exists yet."""
-        self._context, self._place, self._credentials = context, place, credentials
+        self._context, self._place, self.credentials = context, place, credentials
         self._steps = Steps(context, "rayform.launch")
         self._fingerprint = context.fingerprint()
         self.secrets = ClusterSecrets(f"{context.name}-secrets", context.options())
@@ -59,6 +59,7 @@ class Lifecycle:
         self._drift = self._steps.check_drift(
             early_request(), _environment(auth_token="", ssh_private_key=key, credentials=credentials)
         )
+        self.reservations = self._drift.apply(lambda report: report.reservations)
         # With the launch id, the gate also runs when an update that failed is tried again.
         self._environment_of_launch = self._environment | {LAUNCH_VARIABLE: self._drift.launch_id}
         self.gate = self._steps.command(
@@ -81,12 +82,12 @@ class Lifecycle:
         name, options = self._context.name, self._context.options(depends_on=[self.gate, *after])
         made = []
         if self._context.spec.storage is True:
-            made.append(Storage(f"{name}-storage", store, request, self._credentials, options))
+            made.append(Storage(f"{name}-storage", store, request, self.credentials, options))
         if with_records:
             beside = pulumi.Output.from_input(request).apply(
                 lambda known: known.model_copy(update={"name": records_bucket(known.name)})
             )
-            made.append(Records(f"{name}-records", store, beside, self._credentials, options))
+            made.append(Records(f"{name}-records", store, beside, self.credentials, options))
         return made
 
     def deploy(

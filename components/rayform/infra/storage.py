@@ -16,6 +16,7 @@ from rayform.launch.request import ProviderSettings
 from rayform.launch.storage import BucketStore, StorageRequest, Store
 
 Properties = dict[str, Any]
+_USED_AGAIN = "`pulumi up` with this spec uses it again."
 
 
 class StorageProvider(dynamic.ResourceProvider):
@@ -45,8 +46,9 @@ class StorageProvider(dynamic.ResourceProvider):
         return dynamic.ReadResult(id_, props) if self._open(props).exists() else dynamic.ReadResult("", {})
 
     def delete(self, _id: str, _props: Properties) -> None:
-        if not self._open(_props).remove_if_empty():
-            say(f"rayform: kept {_props['url']}, because it holds data. `pulumi up` with this spec uses it again.")
+        if not (store := self._open(_props)).remove_if_empty():
+            price = f" That costs about ${store.GB_MONTH} a month for each GB." * bool(store.GB_MONTH)
+            say(f"rayform: kept {_props['url']}, because it holds data.{price} {_USED_AGAIN}")
 
 
 class RecordsProvider(StorageProvider):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from rayform.core.changes import Change, Effect, classify
 from rayform.core.errors import LaunchError
+from rayform.core.reservations import Reservation
 from rayform.core.times import duration
 from rayform.launch import engine
 from rayform.launch.fleet import Fleet, Node, OpenFleet
@@ -34,6 +35,8 @@ class DriftReport(BaseModel):
     ray: str | None = None
     """The running cluster's Ray, if it stays."""
     cost: str = ""
+    reservations: dict[str, Reservation] = {}
+    """By group."""
     refusal: str = ""
     """Why the update cannot go ahead."""
 
@@ -61,6 +64,7 @@ def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_pr
     )
     try:
         spending.check_prices()
+        reservations = _reservations(request, fleet)
         report = (
             _look(request, secrets, fleet, head, nodes, is_preview) if request.launch else DriftReport(launch_id="")
         )
@@ -68,8 +72,19 @@ def check_drift(request: Request, secrets: Secrets, open_fleet: OpenFleet, is_pr
             spending.check_total(spending.ledger(nodes))
     except LaunchError as error:
         return DriftReport(refusal=str(error))
-    report.cost = spending.summary(head, is_down=not head)
+    report.cost, report.reservations = spending.summary(head, is_down=not head), reservations
     return with_any_rerun(report) if request.outline.job else report
+
+
+def _reservations(request: Request, fleet: Fleet) -> dict[str, Reservation]:
+    outline = request.outline
+    found = {name: fleet.reservation(id_) for name, id_ in outline.reservations.items()}
+    for name, reservation in found.items():
+        group = outline.groups[name]
+        is_needed_now = request.launch and (name == HEAD or (group.min > 0 and len(group.node_types) == 1))
+        for problem in reservation.problems(outline.billables.node_types[name].machine, is_needed_now):
+            raise LaunchError(f"group {name}: {problem}")
+    return found
 
 
 def _look(

@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from rayform.core.cost import own_prices
 from rayform.core.plan import RayConfig
+from rayform.core.reservations import Reservation
 from rayform.launch.process import say_phases
 from rayform.launch.request import ClusterRef, Secrets
 from rayform.node.buckets import Bucket, Folder
@@ -127,6 +128,10 @@ class Fleet(ABC):
     def quotas(self, names: Collection[str]) -> dict[str, float]:
         """The limits of those of the quotas that can be read."""
         return {}
+
+    def reservation(self, id_: str) -> Reservation:
+        """Raises if the cloud has none that the cluster could use."""
+        return Reservation(id=id_)
 
     def registry_login(self, image: str) -> tuple[str, str] | None:
         """The deployer's user name and password for an image in the cloud's registry, if it can have them."""

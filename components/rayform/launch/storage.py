@@ -20,6 +20,9 @@ class StorageRequest(Stored):
 class Store(ABC):
     """Pulumi's state names each subclass, so they keep their modules and their names."""
 
+    GB_MONTH = 0.0
+    """Its price in the cloud's cheaper regions."""
+
     @abstractmethod
     def __init__(self, request: StorageRequest, credentials: ProviderSettings) -> None: ...
 

@@ -225,7 +225,7 @@ class _Importer:
                 notes.remark(part, f"became {fault[1].split()[-1]}")
         if isinstance(store := resources.pop("object_store_memory", None), int):
             node.software.object_store_gb = max(1, round(store / 2**30))
-        implied = {"CPU": machine.cpus, "GPU": machine.gpus} if machine else {}
+        implied = machine.resources(None) | {"CPU": machine.cpus, "GPU": machine.gpus} if machine else {}
         if as_head:
             runs_tasks = resources.get("CPU") != 0 or bool(resources.get("GPU", implied.get("GPU")))
             size: SpecKeys = {"run_tasks": runs_tasks or None, "allow_spot": bool(keys.get("spot")) or None}

@@ -159,6 +159,8 @@ class Outline(Versioned):
     """A specifier for the versions of Ray that will do."""
     budget: Caps = Caps()
     billables: Billables = Billables()
+    reservations: dict[str, str] = {}
+    """By group."""
     records_url: str | None = None
     """Where the head says why the cluster ended, and what it has cost."""
 

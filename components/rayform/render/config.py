@@ -81,12 +81,16 @@ def _node_type(spec: ClusterSpec, node_type: NodeType, commands: Commands) -> Ra
     if node_type.group == HEAD:
         resources.pop("memory", None)
         if not spec.head.run_tasks:
-            resources = {"CPU": 0, "GPU": 0}
+            resources = {"CPU": 0, "GPU": 0} | ({"TPU": 0} if "TPU" in resources else {})
     elif workers := spec.workers.get(node_type.name):
         rendered = {"min_workers": workers.min, "max_workers": workers.max}
     rendered |= {
         "resources": resources | group.resources,
-        "labels": {"rayform/group": node_type.group, **group.labels},
+        "labels": {
+            "rayform/group": node_type.group,
+            **(node_type.machine.labels() if node_type.machine else {}),
+            **group.labels,
+        },
         "node_config": _with_raw_settings(node_type.node_config, group.node_config),
     }
     if node_type.group != HEAD:
@@ -135,6 +139,9 @@ def outline(spec: ClusterSpec, target: TargetConfig, contents: Contents, fingerp
         job=specs_job(spec, contents, fingerprint),
         rays=contents.versions.rays,
         budget=caps_of(spec),
+        reservations={
+            name: each.capacity_reservation for name, each in spec.groups.items() if each.capacity_reservation
+        },
         billables=target.billables,
         records_url=target.records_url,
     )

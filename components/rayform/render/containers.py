@@ -7,6 +7,9 @@ from rayform.node.paths import CONTAINER
 from rayform.render.node_commands import SCRATCH, quote
 from rayform.spec import ClusterSpec
 
+_FOR_EFA = ("--device=/dev/infiniband", "--cap-add=IPC_LOCK", "--ulimit memlock=-1:-1")
+_FOR_TPUS = ("--privileged", "--ulimit memlock=-1:-1")
+
 
 def cluster_block(spec: ClusterSpec, head: NodeType) -> RayConfig:
     image = spec.software_of(head.group).image
@@ -20,7 +23,10 @@ def cluster_block(spec: ClusterSpec, head: NodeType) -> RayConfig:
         # Ray's own detection carries on in silence when it finds no GPU.
         "disable_automatic_runtime_detection": True,
         "disable_shm_size_detection": True,
-        "run_options": ["-v /opt/rayform:/opt/rayform:ro", f"-v {SCRATCH}:{SCRATCH}"],
+        "run_options": [
+            "-v /opt/rayform:/opt/rayform:ro",
+            *(f"-v {each}:{each}" for each in (SCRATCH, *sorted(spec.mounts))),
+        ],
         # Kept when it stops, so that the agent can start it again after a reboot.
         "head_run_options": [*_run_options(spec, head), "--rm=false"],
     }
@@ -37,4 +43,5 @@ def _run_options(spec: ClusterSpec, node_type: NodeType) -> list[str]:
     size = machine.shared_memory_mib(spec.groups[node_type.group].object_store_gb)
     own = [" ".join(map(quote, shlex.split(option))) for option in spec.software_of(node_type.group).run_options]
     gpus = ["--gpus all"] if machine.gpus and not any("--gpus" in option for option in own) else []
-    return [f"--shm-size={size}m", *gpus, *own]
+    devices = [*_FOR_EFA * bool(node_type.efa_interfaces), *_FOR_TPUS * bool(machine.tpus)]
+    return [f"--shm-size={size}m", *gpus, *devices, *own]

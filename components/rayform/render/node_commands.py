@@ -1,7 +1,7 @@
 """The shell commands that set a node up and start Ray. The logic is in node/setup and node/software."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from rayform.core.plan import NodeType, TargetConfig
 from rayform.node.paths import SENT_FOLDER
@@ -44,9 +44,10 @@ class Commands:
         volatile = [scratch]
         if store := self.spec.groups[node_type.group].object_store_gb:
             volatile.append(["shared-memory.sh", str(machine.shared_memory_mib(store))])
-        at_boot = [
-            script(*words, folder=".") for words in volatile + [["container.sh", "start"]] * bool(software.image)
-        ]
+        volatile.append(["mounts.sh", *(word for each in self.target.mounts for word in astuple(each))])
+        into_the_container = [["container-mounts.sh"]] * bool(software.image)
+        after_boot = volatile + [["container.sh", "start"]] * bool(software.image) + into_the_container
+        at_boot = [script(*words, folder=".") for words in after_boot]
         market = "spot" if node_type.is_spot else "on-demand"
         steps = [
             # First, so that it ends a node on which any of the rest fails.
@@ -61,13 +62,14 @@ class Commands:
                 ["docker.sh", software.image, str(machine.gpus), *self.target.credential_helper(software.image)]
             )
         # As one, since Ray opens a new ssh connection for each.
-        return [" &&\n".join(script(*words, folder=folder) for words in steps)]
+        return [" &&\n".join(script(*words, folder=folder) for words in steps + into_the_container)]
 
     def setup(self, node_type: NodeType) -> list[str]:
         """The commands that run where Ray will. What they install is in the config's metadata."""
         commands = [script("software.sh", "set-up", node_type.group)]
-        if node_type.machine and node_type.machine.gpus:
-            commands[0] += f" && echo {node_type.machine.gpus} >~/.rayform/gpus"
+        if machine := node_type.machine:  # For check.sh.
+            devices = {"gpus": machine.gpus, "tpus": machine.tpus, "efa": node_type.efa_interfaces}
+            commands[0] += "".join(f" && echo {count} >~/.rayform/{name}" for name, count in devices.items() if count)
         if node_type.group == HEAD:
             commands += [*[script("monitoring.sh")] * bool(self.spec.monitoring), *self.target.head_setup]
         return commands
@@ -82,7 +84,7 @@ class Commands:
             options = self.target.worker_options
         # One item, because each runs in a shell of its own and a limit would not carry over.
         start = (
-            f"bash {SENT_FOLDER}/check.sh && . {SENT_FOLDER}/before-start.sh && ray start {options}"
+            f"{script('check.sh', *sorted(self.spec.mounts))} && . {SENT_FOLDER}/before-start.sh && ray start {options}"
             ' --object-spilling-directory="$RAYFORM_SCRATCH/ray-spill" $RAYFORM_START_OPTIONS --disable-usage-stats'
         )
         # The last command starts the autoscaler, with our node provider.

@@ -23,6 +23,7 @@ from rayform.spec.findings import Finding, Key
 from rayform.spec.gcp import GcpGroupKeys, GcpSettings
 from rayform.spec.job import Job
 from rayform.spec.local import LocalSettings
+from rayform.spec.mounts import Mount, MountPoint, check_mounts
 from rayform.spec.slurm import SlurmSettings
 from rayform.spec.software import Additions, Files, NodePath, Software
 from rayform.spec.storage import Buckets, check_storage, storage_setting
@@ -77,8 +78,10 @@ class Group(GcpGroupKeys, AwsGroupKeys, Additions):
     """Dollars an hour for one node with its disk, in place of the cloud's list price."""
     placement_group: Annotated[bool, OnChange.NODES, CLOUDS] = False
     """Put the group's nodes close together, in one zone."""
+    fast_network: Annotated[bool, OnChange.NODES, CLOUDS] = False
+    """[Set the nodes up for training together](training.md): EFA on AWS, and gVNIC and Tier 1 on GCP."""
     capacity_reservation: Annotated[Text | None, OnChange.NODES, CLOUDS] = None
-    """A reservation for the first machine type: its id on AWS, its name on GCP."""
+    """A reservation or a Capacity Block for the first machine type: its id on AWS, its name on GCP."""
     object_store_gb: Annotated[Annotated[Count, Field(ge=1)] | None, OnChange.NODES, AUTOSCALED] = None
     """The size of Ray's object store. By default Ray takes 30% of the memory."""
     resources: Annotated[dict[Text, Count], OnChange.NODES, AUTOSCALED] = {}
@@ -87,6 +90,11 @@ class Group(GcpGroupKeys, AwsGroupKeys, Additions):
     """Ray node labels. Every node also has `rayform/group`."""
     node_config: Annotated[Raw, OnChange.NODES, CLOUDS] = {}
     """Raw settings for the cloud's API. Mappings merge with rayform's, and lists add to them."""
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the group gets a placement group. A reservation has settled where its machines are."""
+        return self.placement_group or (self.fast_network and not self.capacity_reservation)
 
 
 class Head(Group):
@@ -144,6 +152,12 @@ class ClusterSpec(Model):
         dict[NodePath, Files], OnChange.LIVE, AUTOSCALED.elsewhere(slurm="use the cluster's shared file system")
     ] = {}
     """For each place on the nodes, a path in the project or a mapping."""
+    mounts: Annotated[
+        dict[MountPoint, Mount],
+        OnChange.RESTART_IF_REMOVED,
+        CLOUDS.elsewhere(slurm="use slurm.container.mounts", local="remove it, as local nodes see your own folders"),
+    ] = {}
+    """For each path on the nodes, a bucket's URL, an NFS address or a mapping. See [Mounts](storage.md#mounts)."""
     idle_timeout: Annotated[
         Seconds, OnChange.LIVE, AUTOSCALED.elsewhere(slurm="remove it, as the job keeps its nodes")
     ] = 5 * 60
@@ -245,6 +259,8 @@ class ClusterSpec(Model):
             yield from check_target_takes(self, self.target)
             yield from self._miscased_resources()
             yield from check_storage(self.storage_url, *self.settings.STORAGE_FORM)
+            if self.target in CLOUDS.names:
+                yield from check_mounts(self.mounts, self.files, self.settings.STORAGE_FORM[0])
         for target in self.targets:
             yield from getattr(self, target).findings()
 

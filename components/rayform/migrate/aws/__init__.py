@@ -5,9 +5,18 @@ from typing import Any
 from rayform.aws.config import AUTOSCALER_SDK
 from rayform.migrate.aws.groups import group, is_prepared
 from rayform.migrate.aws.rules import findings
-from rayform.migrate.aws.section import buckets, section
+from rayform.migrate.aws.settings import buckets, section
 
-__all__ = ["buckets", "findings", "group", "is_prepared", "section"]
+__all__ = [
+    "DEFAULT_NODE_TYPES",
+    "RAY_DETECTS_RESOURCES",
+    "SDK_PACKAGE",
+    "buckets",
+    "findings",
+    "group",
+    "is_prepared",
+    "section",
+]
 
 DEFAULT_NODE_TYPES: dict[str, Any] = {
     "ray.head.default": {

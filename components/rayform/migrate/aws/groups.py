@@ -9,7 +9,7 @@ from typing import Any
 from rayform.aws.catalog import catalog
 from rayform.aws.checks import GPU_IMAGE_GB, OWNED_KEYS, ROOT_DEVICES
 from rayform.core.machines import Machine
-from rayform.migrate.aws.section import shared_tags, subnet_parts, tags_of
+from rayform.migrate.aws.settings import shared_tags, subnet_parts, tags_of
 from rayform.migrate.commands.disks import LOCAL_DISK
 from rayform.migrate.import_notes import ImportNotes
 from rayform.migrate.ray_file import NodeTypeEntry, Part, RayFile, SpecKeys
@@ -48,6 +48,14 @@ def group(file: RayFile, node_type: NodeTypeEntry, notes: ImportNotes) -> tuple[
         raw[wanted.name] = notes.take(wanted)
     settings["tags"] = _own_tags(file, node_type, notes)
     raw |= _security_groups(file, config, notes)
+    interfaces = config["NetworkInterfaces"].children()
+    if any(each["InterfaceType"].text.startswith("efa") for each in interfaces):
+        notes.remark(config["NetworkInterfaces"], "became fast_network, which sets up every EFA interface")
+        settings |= {"fast_network": True, "placement_group": None}
+        if raw.pop("SecurityGroupIds", None):
+            notes.todo(
+                config["NetworkInterfaces"], "with fast_network, nodes are in the cluster's security group alone"
+            )
     notes.drop(config["KeyName"], "the cluster gets a key of its own")
     for name in ("MinCount", "MaxCount", "InstanceInitiatedShutdownBehavior"):
         notes.drop(config[name], "rayform sets it")

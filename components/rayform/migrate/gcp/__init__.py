@@ -5,9 +5,18 @@ from typing import Any
 from rayform.gcp.config import AUTOSCALER_SDK
 from rayform.migrate.gcp.groups import group, is_prepared
 from rayform.migrate.gcp.rules import findings
-from rayform.migrate.gcp.section import buckets, section
+from rayform.migrate.gcp.settings import buckets, section
 
-__all__ = ["buckets", "findings", "group", "is_prepared", "section"]
+__all__ = [
+    "DEFAULT_NODE_TYPES",
+    "RAY_DETECTS_RESOURCES",
+    "SDK_PACKAGE",
+    "buckets",
+    "findings",
+    "group",
+    "is_prepared",
+    "section",
+]
 
 _IMAGE = "projects/deeplearning-platform-release/global/images/family/common-cpu"
 _DISK = {"boot": True, "autoDelete": True, "initializeParams": {"diskSizeGb": 50, "sourceImage": _IMAGE}}

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from rayform.core.machines import Machine
-from rayform.gcp import checks
+from rayform.gcp import checks, tpus
 from rayform.gcp.catalog import equipped, known_machine
 from rayform.gcp.names import is_public_image
-from rayform.migrate.gcp.rules import RAYS_OWN_KEYS, RETIRED_IMAGE, gpu_of, is_spot, last_part, scheduling_of
-from rayform.migrate.gcp.section import labels_of, shared_labels
+from rayform.migrate.gcp.rules import RAYS_OWN_KEYS, RETIRED_IMAGE, gpu_of, is_spot, last_part, scheduling_of, tpu_of
+from rayform.migrate.gcp.settings import labels_of, shared_labels
 from rayform.migrate.import_notes import ImportNotes
 from rayform.migrate.ray_file import NodeTypeEntry, Part, RayFile, SpecKeys
 from rayform.spec import Group
@@ -31,6 +31,8 @@ def is_prepared(group: SpecKeys) -> bool:
 
 
 def group(file: RayFile, node_type: NodeTypeEntry, notes: ImportNotes) -> tuple[SpecKeys, Machine | None]:
+    if name := tpu_of(node_type):
+        return _tpu_group(file, node_type, name, notes)
     node, gpu = node_type.config, gpu_of(node_type)
     settings: dict[str, Any] = {"machine": last_part(node["machineType"]) or "<machine type>"}
     for key in ("machineType", "guestAccelerators", "labels"):
@@ -55,6 +57,31 @@ def group(file: RayFile, node_type: NodeTypeEntry, notes: ImportNotes) -> tuple[
     raw |= {part.name: notes.take(part) for part in node.children() if part.name not in handled}
     added = Group.model_construct(gpu=gpu, local_ssds=settings.get("local_ssds", 0))
     return settings | {"node_config": raw}, machine and equipped(machine, added)
+
+
+def _tpu_group(
+    file: RayFile, node_type: NodeTypeEntry, name: str, notes: ImportNotes
+) -> tuple[SpecKeys, Machine | None]:
+    """Ray used the Cloud TPU API, whose settings have other names and shapes."""
+    node, machine = node_type.config, tpus.machine_for(name)
+    named = node["acceleratorConfig"] or node["acceleratorType"]
+    if machine:
+        notes.remark(named, f"became {machine.name}, which is the same TPU as an ordinary instance")
+    else:
+        machine = known_machine(tpus.NEAREST)
+        notes.todo(
+            named, f"Compute Engine has no machine for a {name}; check that {tpus.NEAREST} suits you and the zone"
+        )
+    if re.search(r"-(tf|pt)-", node["runtimeVersion"].text):
+        notes.todo(node["runtimeVersion"], "that runtime's framework is not installed now; list it under software.pip")
+    notes.drop(node["runtimeVersion"], "Google's image for TPUs is used")
+    if node["schedulingConfig"]["reserved"]:
+        notes.todo(node["schedulingConfig"]["reserved"], "name the TPU's reservation in capacity_reservation")
+    markets = [notes.take(node["schedulingConfig"][key]) for key in ("preemptible", "spot")]
+    notes.take(node["labels"])
+    raw = {"labels": {key: value for key, value in labels_of(node_type).items() if key not in shared_labels(file)}}
+    settings = {"machine": machine and machine.name, "spot": any(markets) or None}
+    return settings | {"node_config": raw if raw["labels"] else {}}, machine
 
 
 def _metadata(items: Part, keeps_its_image: bool, notes: ImportNotes) -> list[Any]:

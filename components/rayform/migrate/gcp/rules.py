@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rayform.core.names import MAX_CLUSTER_NAME
-from rayform.gcp import api_schema, checks
+from rayform.gcp import api_schema, checks, tpus
 from rayform.gcp.catalog import equipped, known_machine
 from rayform.migrate.ray_file import NodeTypeEntry, Part, RayFile, is_placeholder
 from rayform.migrate.rules_machine import machine_findings
@@ -19,8 +19,14 @@ RAYS_ACCOUNT = "ray-autoscaler-sa-v1"
 RAYS_OWN_KEYS = ("networkConfig", "sourceInstanceTemplate")
 
 
-def is_tpu(node_type: NodeTypeEntry) -> bool:
-    return bool(node_type.config["acceleratorType"] or node_type.config["acceleratorConfig"])
+def tpu_of(node_type: NodeTypeEntry) -> str:
+    """Such as v6e-4. Empty for a machine of Compute Engine."""
+    shape = node_type.config["acceleratorConfig"]
+    return (
+        tpus.slice_name(shape["type"].text, shape["topology"].text)
+        if shape
+        else node_type.config["acceleratorType"].text
+    )
 
 
 def last_part(part: Part) -> str:
@@ -81,7 +87,7 @@ def findings(file: RayFile) -> Iterator[Finding]:
                 f"the name {each.name!r} becomes a label, and Compute Engine refuses it",
                 "use lower-case letters, digits, - and _",
             )
-        if not is_tpu(each):
+        if not tpu_of(each):
             yield from _request_findings(file, each)
             yield from _machine_findings(file, each)
 

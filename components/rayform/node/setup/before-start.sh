@@ -13,6 +13,7 @@ if [[ -e ~/.rayform/started ]]; then
 else
     touch ~/.rayform/starting ~/.rayform/started # `shutdown.after` counts from the second.
 fi
+[[ ! -e ~/.rayform/tpus ]] || export TPU_NAME=${TPU_NAME:-$HOSTNAME} # Ray names the slice after it.
 export RAYFORM_DAEMON=1
 # Ray runs from a venv of its own, from which it can start workers in any environment.
 if [[ -n ${RAYFORM_RAYS_VENV:-} ]]; then

@@ -40,6 +40,14 @@ retry() {
     "$@"
 }
 
+# download WHAT CHECKSUM FILE URL
+download() {
+    local found
+    attempt "downloading $1" retry curl -fsSL --connect-timeout 20 -o "$3" "$4"
+    found=$(sha256sum "$3" | cut -c 1-64)
+    [[ $found == "$2" ]] || fail "the download of $1 has the checksum $found, not $2, and was not run"
+}
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo -n "$@"; fi
 }

@@ -15,17 +15,14 @@ github=${2:-${UV_INSTALLER_GITHUB_BASE_URL:-https://github.com}}
 checksum=${3:-${UV_ARCHIVE_SHA256:-${UV_CHECKSUMS[$(uname -m)]}}}
 
 install_uv() {
-    local build download url found
+    local build folder
     # A static build, which also runs in any container.
-    build="uv-$(uname -m)-unknown-linux-musl"
-    download=$(mktemp -d) url="$github/astral-sh/uv/releases/download/$UV_VERSION/$build.tar.gz"
-    attempt "downloading uv" retry curl -fsSL --connect-timeout 20 -o "$download/uv.tar.gz" "$url"
-    found=$(sha256sum "$download/uv.tar.gz" | cut -c 1-64)
-    [[ $found == "$checksum" ]] || fail "the download of uv $UV_VERSION has the checksum $found, not $checksum, and was not run"
-    tar -xzf "$download/uv.tar.gz" -C "$download"
+    build="uv-$(uname -m)-unknown-linux-musl" folder=$(mktemp -d)
+    download "uv $UV_VERSION" "$checksum" "$folder/uv.tar.gz" "$github/astral-sh/uv/releases/download/$UV_VERSION/$build.tar.gz"
+    tar -xzf "$folder/uv.tar.gz" -C "$folder"
     as_root mkdir -p "$INSTALLED"
-    write_as_root "$INSTALLED/uv" 755 <"$download/$build/uv"
-    rm -r "$download"
+    write_as_root "$INSTALLED/uv" 755 <"$folder/$build/uv"
+    rm -r "$folder"
 }
 
 is_upgrading() { grep -qsa unattended-upgrade "/proc/$1/cmdline"; }

@@ -35,6 +35,7 @@ class GroupDigests:
     apt: list[str]
     setup: list[str]
     host_setup: list[str]
+    mounts: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rayform.gcp import checks
-from rayform.migrate.gcp.rules import RAYS_ACCOUNT, is_tpu
+from rayform.gcp import tpus
+from rayform.migrate.gcp.rules import RAYS_ACCOUNT, tpu_of
 from rayform.migrate.import_notes import ImportNotes
 from rayform.migrate.ray_file import NodeTypeEntry, RayFile, SpecKeys
 from rayform.spec import Finding
@@ -12,8 +12,9 @@ _RAYS_ROLE_ON_BUCKETS = "roles/storage.objectAdmin"
 
 
 def section(file: RayFile, notes: ImportNotes) -> SpecKeys:
-    if tpus := [each for each in file.node_types if is_tpu(each)]:
-        raise file.document.error(Finding(each.config.key, *checks.NO_TPUS) for each in tpus)
+    faults = [(each, tpus.too_many_hosts(tpu_of(each))) for each in file.node_types]
+    if slices := [Finding(each.config.key, *fault) for each, fault in faults if fault]:
+        raise file.document.error(slices)
     project = notes.take(file.provider["project_id"]) or "<project id>"
     zone = notes.take(file.provider["availability_zone"]) or "<zone>"
     network = _network(file, f"projects/{project}/regions/{str(zone).rpartition('-')[0]}", notes)
