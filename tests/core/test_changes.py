@@ -47,6 +47,7 @@ def change_between(old, new):
         ({"workers": {"cpu": {"machine": "c5.large"}}}, Effect.GROUPS, ["cpu"]),
         ({"workers": {"cpu": {"disk_gb": 200}, "gpu": None}}, Effect.GROUPS, ["cpu", "removed"]),
         ({"workers": {"gpu": {"pip": "torch"}}}, Effect.ENVIRONMENT, []),
+        ({"mounts": {"/data": "s3://corpus"}, "workers": {"gpu": {"fast_network": False}}}, Effect.ENVIRONMENT, []),
         ({"software": {"env": {"A": "b", "RAY_DEDUP_LOGS": "0"}, "apt": "git", "setup": "a"}}, Effect.ENVIRONMENT, []),
         ({"secrets": {"HF_TOKEN": "new"}}, Effect.ENVIRONMENT, []),
         ({"workers": {"gpu": {"env": {"RAY_memory_usage_threshold": "0.9"}}}}, Effect.RESTART, ["gpu"]),
@@ -183,3 +184,9 @@ def test_the_most_groups_fit_in_the_heads_tags_and_come_back():
 
 def test_shutdown_is_off_unless_asked_for():
     assert config_of()["metadata"]["rayform"]["shutdown"] == {"idle": None, "after": None}
+
+
+@pytest.mark.training
+@pytest.mark.parametrize("mounts", [None, {"/data": "s3://other"}, {"/data": {"bucket": "s3://corpus", "write": True}}])
+def test_a_mount_that_goes_or_changes_restarts_ray_on_the_same_machines(mounts):
+    assert change_between(digests(mounts={"/data": "s3://corpus"}), digests(mounts=mounts)) == (Effect.RESTART, ALL)

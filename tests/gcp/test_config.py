@@ -52,7 +52,7 @@ def test_a_preempted_node_is_deleted():
 def test_local_ssds_become_the_scratch_folder():
     node_type = worker(local_ssds=2)
     assert [disk["type"] for disk in node_type["node_config"]["disks"]] == ["PERSISTENT", "SCRATCH", "SCRATCH"]
-    assert node_type["initialization_commands"][0].endswith("/scratch 'nvme_card[0-9]*'")
+    assert "/scratch 'nvme_card[0-9]*'" in node_type["initialization_commands"][0]
 
 
 def test_a_new_arm_machine_gets_its_image_and_disk_type():
@@ -78,8 +78,10 @@ def test_raw_metadata_does_not_take_the_key_away():
         ({"machine": "g2-standard-8", "gpu": "T4"}, "comes with 1 x L4"),
         ({"gpu": "nvidia-tesla-t5"}, "did you mean nvidia-tesla-t4?"),
         ({"machine": "n1-standrd-8"}, "did you mean n1-standard-8?"),
-        ({"machine": "ct5lp-hightpu-4t"}, "TPUs are not supported yet"),
-        ({"node_config": {"acceleratorType": "v4-8"}}, "TPUs are not supported yet"),
+        ({"machine": "v6e-4"}, "set machine to ct6e-standard-4t"),
+        ({"machine": "v5litepod-16"}, "v5litepod-16 is a multi-host TPU slice"),
+        ({"machine": "n1-standard-8", "fast_network": True}, "has no fast network"),
+        ({"node_config": {"acceleratorType": "v4-8"}}, "has no machine for a v4-8"),
         ({"node_config": {"scheduling": [{"preemptible": True}]}}, "must be a mapping"),
         ({"machine": "e2-standard-4", "local_ssds": 1}, "takes none"),
         ({"machine": "g4-standard-48", "local_ssds": 1}, "g4-standard-48 takes 4, not 1"),

@@ -171,3 +171,29 @@ def test_rays_default_node_types_and_image_are_understood(imported):
     spec = imported(available_node_types=None, head_node_type=None)
     assert list(spec["workers"].values()) == [{"machine": "m5.large", "spot": True, "max": 3}]
     assert "ami" not in imported(**node_configs({"ImageId": "latest_dlami"}))["head"]
+
+
+@pytest.mark.training
+@pytest.mark.parametrize(
+    "tpu", [{"acceleratorType": "v5p-8"}, {"acceleratorConfig": {"type": "V5P", "topology": "2x2x1"}}]
+)
+def test_a_single_host_tpu_becomes_a_machine(tpu, imported):
+    node = {"machineType": None, "runtimeVersion": "v2-alpha-tpuv5", "schedulingConfig": {"preemptible": True}, **tpu}
+    spec = imported(ON_GCP, available_node_types={"tiles": {"resources": {"TPU": 4}, "node_config": node}})
+    assert (spec["workers"]["tiles"], spec.get("todo")) == (
+        {"machine": "ct5p-hightpu-4t", "spot": True, "max": 3},
+        None,
+    )
+
+
+@pytest.mark.training
+def test_efa_interfaces_in_a_capacity_block_become_two_keys(imported):
+    node = {
+        "InstanceType": "p4d.24xlarge",
+        "NetworkInterfaces": [{"DeviceIndex": 0, "InterfaceType": "efa", "SubnetId": SUBNET}],
+        "InstanceMarketOptions": {"MarketType": "capacity-block"},
+        "CapacityReservationSpecification": {"CapacityReservationTarget": {"CapacityReservationId": "cr-0000000a"}},
+    }
+    spec = imported(**node_configs(tiles=node))
+    wanted = {"machine": "p4d.24xlarge", "capacity_reservation": "cr-0000000a", "fast_network": True, "max": 3}
+    assert (spec["workers"]["tiles"], spec.get("todo")) == (wanted, None)

@@ -205,7 +205,7 @@ def test_what_is_left_out_gets_a_remark(saved):
     [
         (SOUND.replace("type: aws", "type: azure"), "azure"),
         (SOUND.replace("crawl\n", "{{ name }}\n{% if x %}\n"), "Jinja"),
-        (OLD_GCP.replace("machineType: n1-standard-8", "acceleratorType: v4-8"), "TPU"),
+        (OLD_GCP.replace("machineType: n1-standard-8", "acceleratorType: v4-32"), "v4-32 is a multi-host TPU slice"),
     ],
 )
 def test_what_cannot_be_expressed_is_refused_by_name(text, name, saved):

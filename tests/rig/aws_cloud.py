@@ -169,16 +169,14 @@ class AwsCloud:
 
     def _refusal(self, call):
         """What AWS refuses and moto lets through."""
-        if call.service == "s3" and call.source != LAUNCHER:
-            if not call.key_id or denied(self.policy_of(self._node_at(call.source)), s3_checks(call)):
-                return Response("<Error><Code>AccessDenied</Code></Error>", 403, content_type="application/xml")
+        is_a_nodes = call.service == "s3" and call.source != LAUNCHER
+        if is_a_nodes and (not call.key_id or denied(self.policy_of(self._node_at(call.source)), s3_checks(call))):
+            return Response("<Error><Code>AccessDenied</Code></Error>", 403, content_type="application/xml")
         if call.action == "StartSession" and call.parameters["Target"] in self._sleeping_agents:
             return json_error("TargetNotConnected")
         if call.action == "RunInstances" and len(base64.b64decode(call.parameters.get("UserData", ""))) > 16384:
             return error("InvalidParameterValue", "User data is limited to 16384 bytes")
-        if call.action == "RunInstances" and (
-            refusal := aws_training.launch_refusal(call.parameters, self.reservations, self._zone_of)
-        ):
+        if refusal := aws_training.launch_refusal(call.parameters, self.reservations, self._zone_of):
             return error(*refusal)
         if call.action == "CreateNatGateway":
             return self._nat_refusal(call.parameters["SubnetId"], call.parameters["AllocationId"])

@@ -29,6 +29,8 @@ def efas_of(parameters):
 
 def launch_refusal(parameters, reservations, zone_of):
     """The code and the message with which EC2 would refuse this RunInstances."""
+    if parameters.get("Action") != "RunInstances":
+        return None
     interfaces, market = interfaces_of(parameters), parameters.get("InstanceMarketOptions.MarketType")
     if interfaces:
         network = _network_of(parameters["InstanceType"])
@@ -90,9 +92,10 @@ def efs_answers(cloud, id_, node):
     """Only through a mount target in the node's zone, whose security group admits the node's."""
     efs, ec2 = (cloud.client(each, node.ec2_backend.region_name) for each in ("efs", "ec2"))
     own = {group.id for group in node.security_groups}
+    (subnet,) = ec2.describe_subnets(SubnetIds=[node.subnet_id])["Subnets"]
     for target in efs.describe_mount_targets(FileSystemId=id_)["MountTargets"]:
         groups = efs.describe_mount_target_security_groups(MountTargetId=target["MountTargetId"])["SecurityGroups"]
-        if target["AvailabilityZoneName"] == node.placement and target["VpcId"] == node.vpc_id:
+        if (target["AvailabilityZoneName"], target["VpcId"]) == (subnet["AvailabilityZone"], subnet["VpcId"]):
             return any(
                 pair["GroupId"] in own and (rule["IpProtocol"] == "-1" or rule["FromPort"] <= 2049 <= rule["ToPort"])
                 for group in ec2.describe_security_groups(GroupIds=groups)["SecurityGroups"]
