@@ -16,7 +16,7 @@ available_node_types:
       SecurityGroupIds: ["${security_group}"]
       IamInstanceProfile: {Arn: "${head_profile}"}
   main:
-    min_workers: 3
+    min_workers: ${minimum}
     max_workers: 3
     resources: {}
     node_config: &worker
@@ -29,5 +29,5 @@ available_node_types:
 setup_commands: []
 head_setup_commands: &setup
   - test -d ~/venv || (${python} -m venv ~/venv && echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc)
-  - pip install 'ray[default]==${ray}' boto3 pyarrow==21.0.0
+  - pip install 'ray[default]==${ray}' boto3 ${packages}
 worker_setup_commands: *setup

@@ -28,6 +28,7 @@ DRIVER = """
 
 
 def stalls(bench: Bench) -> Figures:
+    """Once, as it mostly waits for Ray's fixed time limits."""
     bench.serve_downloads()
     folder = bench.folder("recovery")
     environment = bench.aws.environment | {"RIG_HOSTS": str(bench.hosts.folder)}
@@ -35,14 +36,13 @@ def stalls(bench: Bench) -> Figures:
     project.up()
     cluster = project.outputs()["cluster_name"]
     (head,) = [each.id for each in bench.aws.instances(cluster) if tags(each)["ray-node-type"] == "head"]
-    for _ in range(bench.runs):
-        bench.record("lost_worker_seconds", _lose_a_worker(bench, project, cluster))
+    bench.record("lost_worker_seconds", _lose_a_worker(bench, project, cluster))
+    _wait_until_whole(project)
+    bench.hosts.reboot(head)
+    with bench.timing("head_reboot_seconds"):
+        eventually(lambda: bench.hosts.run(head, "pgrep -f '^[^ ]*python .*autoscaler/v2/monitor.py'"), 600)
+    with bench.timing("workers_rejoin_seconds"):
         _wait_until_whole(project)
-        bench.hosts.reboot(head)
-        with bench.timing("head_reboot_seconds"):
-            eventually(lambda: bench.hosts.run(head, "pgrep -f '^[^ ]*python .*autoscaler/v2/monitor.py'"), 600)
-        with bench.timing("workers_rejoin_seconds"):
-            _wait_until_whole(project)
     project.destroy()
     return bench.medians("lost_worker_seconds", "head_reboot_seconds", "workers_rejoin_seconds")
 

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import tarfile
+import threading
+import time
 
 import flask
 import uv
@@ -19,6 +21,8 @@ class Mirror:
     def __init__(self, folder):
         self.folder = folder
         self.indexes = {"simple": list(DOWNLOADS.glob("*wheels/*.whl")), "private": [], "torch": []}
+        self.bytes_per_second, self._busy_until, self._lock = None, {}, threading.Lock()
+        """A limit on wheels, for all of one host's downloads together."""
         self.private_password = "pass word$1"
         build = f"uv-{os.uname().machine}-unknown-linux-musl"
         with tarfile.open(folder / f"{build}.tar.gz", "w:gz", compresslevel=0) as tar:
@@ -40,8 +44,8 @@ class Mirror:
         }
         self.files = {"etc/apt/sources.list": f"deb [trusted=yes] {self.url}/apt ./\n"}
 
-    def publish(self, name, version, index="simple"):
-        self.indexes[index].append(write_wheel(self.folder, name, version))
+    def publish(self, name, version, index="simple", megabytes=0):
+        self.indexes[index].append(write_wheel(self.folder, name, version, megabytes=megabytes))
 
     def _file(self, name, version=None):
         return flask.send_from_directory(self.folder, name)
@@ -64,7 +68,21 @@ class Mirror:
         return "".join(f'<a href="{name}">{name}</a>' for name in self._wheels(index, project)) or flask.abort(404)
 
     def _wheel(self, index, project, name):
-        return flask.send_file(self._wheels(index, project)[name])
+        path = self._wheels(index, project)[name]
+        if not self.bytes_per_second or "Range" in flask.request.headers or flask.request.method == "HEAD":
+            return flask.send_file(path)
+        pieces = self._slowly(path, flask.request.remote_addr)
+        return flask.Response(pieces, content_type="application/zip", headers={"Content-Length": path.stat().st_size})
+
+    def _slowly(self, path, host):
+        with path.open("rb") as file:
+            while piece := file.read(2**20):
+                with self._lock:
+                    # A host that has been slow to read may catch up by a tenth of a second.
+                    start = max(self._busy_until.get(host, 0), time.monotonic() - 0.1)
+                    self._busy_until[host] = due = start + len(piece) / self.bytes_per_second
+                time.sleep(max(0, due - time.monotonic()))
+                yield piece
 
     def _make_apt_repository(self):
         # Docker's real package is slow to unpack, so this one links to a copy that is unpacked already.

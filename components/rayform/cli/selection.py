@@ -27,10 +27,10 @@ class Selection:
         return SavedCluster.from_export(ask_pulumi("stack", "export", "--show-secrets", stack=self.stack), self.cluster)
 
     def open(self) -> "Cluster":
+        from rayform.client.recent import open_cluster
         from rayform.targets import target_named
 
-        saved = self.saved()
-        return target_named(saved.target).connect(saved)
+        return open_cluster(vars(self), self.saved, lambda saved: target_named(saved.target).connect(saved))
 
     def command(self, name: str, *words: str) -> str:
         """Another command on the same cluster, for the user to type."""

@@ -62,6 +62,10 @@ class Cluster(ABC):
     def place(self, url: str) -> Place:
         """Opens one of the `urls`, which needs no running node."""
 
+    def up_to_date_head(self) -> str | None:
+        """The head's id, if it is known to run what the stack had saved when this was opened."""
+        return None
+
     def outdated(self, project: Path) -> dict[str, str]:
         """The project's paths of which the nodes have another version, each with the reason."""
         return {}

@@ -47,9 +47,15 @@ class Connection(ABC):
         return subprocess.call(call.words, env=call.environment)
 
     @contextmanager
+    def brief_tunnel(self, port: int) -> Iterator[int]:
+        """For one command's calls to a port of the node. It yields this machine's port."""
+        with self.tunnel({port: 0}) as tunnel:
+            yield tunnel.ports[port]
+
+    @contextmanager
     def tunnel(self, wanted: Mapping[int, int]) -> Iterator[Tunnel]:
         """Takes the port that is liked here for each of the node's. One that is zero or in use gives any free one."""
-        ports = {theirs: _free_port(ours) for theirs, ours in wanted.items()}
+        ports = {theirs: free_port(ours) for theirs, ours in wanted.items()}
         forwards = [f"-L127.0.0.1:{ours}:127.0.0.1:{theirs}" for theirs, ours in ports.items()]
         call = self.forwarding(["-N", "-oExitOnForwardFailure=yes", *forwards])
         if not call:
@@ -72,7 +78,7 @@ def _listens(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _free_port(liked: int) -> int:
+def free_port(liked: int) -> int:
     try:
         server = socket.create_server(("127.0.0.1", 0 if _listens(liked) else liked))
     except OSError:

@@ -1,13 +1,16 @@
 """A cluster that Ray's launcher started."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from rayform.client.cluster import Cluster, Head, Urls
-from rayform.client.connection import Call, Connection
+from rayform.client.connection import Call, Connection, free_port
 from rayform.client.health import Health, health_of
 from rayform.client.places import BucketPlace, Place
+from rayform.client.recent import KEPT_FOR
 from rayform.client.state import SavedCluster
 from rayform.core.errors import LaunchError
 from rayform.core.names import group_of
@@ -40,6 +43,19 @@ class VmConnection(Connection):
             return None
         return Call(self._fleet.ssh(self._node, *options), self._fleet.ray_environment())
 
+    @contextmanager
+    def brief_tunnel(self, port: int) -> Iterator[int]:
+        shared, ours = self._fleet.shared(self._node) if isinstance(self._fleet, SshFleet) else None, free_port(0)
+        forward = f"-L127.0.0.1:{ours}:127.0.0.1:{port}"
+        if shared and shared.control("forward", forward):
+            try:
+                yield ours
+            finally:
+                shared.control("cancel", forward)
+        else:
+            with super().brief_tunnel(port) as ours:
+                yield ours
+
     def ssh_settings(self) -> dict[str, str]:
         if not isinstance(self._fleet, SshFleet):
             home = self._fleet.command(self._node, "")[1]["HOME"]
@@ -65,7 +81,19 @@ class VmCluster(Cluster):
     @cached_property
     def _fleet(self) -> Fleet:
         Workspace(self.name).write_secrets(self._secrets)
-        return self._open_fleet(self._request, self._secrets)
+        fleet = self._open_fleet(self._request, self._secrets)
+        fleet.share_connections(KEPT_FOR)
+        return fleet
+
+    def up_to_date_head(self) -> str | None:
+        head = self._fleet.head()
+        return head.id if head and self._has_the_last_update(head) else None
+
+    def _has_the_last_update(self, head: Node) -> bool:
+        """The stack holds what the last update wanted, and the head's tags what it got."""
+        metadata, running = self._request.metadata, Fingerprint.from_tags(head.tags)
+        is_same = running and running.everything == metadata.fingerprint.everything
+        return bool(is_same) and not has_other_software(head, metadata)
 
     def _head(self) -> Node:
         if node := self._fleet.head():
@@ -89,6 +117,7 @@ class VmCluster(Cluster):
     def health(self) -> Health:
         node = self._head()
         VmConnection(self._fleet, node)  # It names any tool that is missing.
+        self._fleet.share_connections(0)  # Traffic on a lasting connection counts as use, and a health check is none.
         client = HeadClient(self._fleet, node, patient=False)
         try:
             return health_of(client.status(work=True), self._fleet, self._request.config)
@@ -108,10 +137,7 @@ class VmCluster(Cluster):
         metadata = self._request.metadata
         compared = Project(project).compare(metadata.files, metadata.software)
         found = {path: "has changed since the last `pulumi up`" for path, is_same in compared.items() if not is_same}
-        # The stack holds what the last update wanted, and the head's tags what it got.
         head = self._head() if compared else None
-        if not head or not (running := Fingerprint.from_tags(head.tags)):
-            return found
-        if running.everything == metadata.fingerprint.everything and not has_other_software(head, metadata):
+        if not head or not Fingerprint.from_tags(head.tags) or self._has_the_last_update(head):
             return found
         return dict.fromkeys(compared, "may not have been sent, as the last `pulumi up` did not finish") | found

@@ -117,6 +117,9 @@ class Fleet(ABC):
         """As `run`, but outside any container."""
         return self.run(node, script, timeout)
 
+    def share_connections(self, idle_seconds: int) -> None:  # noqa: B027
+        """From now on, the commands for a node use one connection, which is kept until it has been idle so long."""
+
     def ends_itself(self, node_config: RayConfig) -> bool:
         """Whether such a node gets our boot script, which ends it if no head ever sets it up."""
         return False

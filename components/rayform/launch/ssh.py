@@ -3,10 +3,12 @@
 import os
 import shlex
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from rayform.core.plan import RayConfig
 from rayform.launch.fleet import Fleet, Node, run_quietly
+from rayform.launch.shared_ssh import SharedConnection
 
 # docker.sh leaves the way into the container there. The node knows best: the config may have changed since.
 # If the container is not running, the command runs on the machine, where Ray has never been started.
@@ -20,7 +22,20 @@ class SshFleet(Fleet):
     reconnect_seconds = 120
 
     def __init__(self, auth: RayConfig) -> None:
-        self._auth = auth
+        self._auth, self._keep_for = auth, 0
+        self._connections: dict[str, SharedConnection] = {}
+
+    def share_connections(self, idle_seconds: int) -> None:
+        self._keep_for = idle_seconds
+
+    def shared(self, node: Node) -> SharedConnection | None:
+        if not self._keep_for:
+            return None
+        if node.id not in self._connections:
+            identity = [node.id, self.ssh_settings(node), self._keep_for]
+            self._connections[node.id] = SharedConnection(identity, partial(self.ssh, node))
+        self._connections[node.id].open(self.ray_environment(), self._keep_for)
+        return self._connections[node.id]
 
     def ssh_settings(self, node: Node) -> dict[str, str]:
         """As in ssh's config file."""
@@ -50,7 +65,11 @@ class SshFleet(Fleet):
 
     def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
         enter = _ENTER.format(flags="-it" if terminal else "-i")
-        words = [*self.ssh(node, "-t" if terminal else "-T"), f"{enter} bash -c {shlex.quote(script)}"]
+        shared = self.shared(node)
+        words = [
+            *self.ssh(node, *(shared.options if shared else ()), "-t" if terminal else "-T"),
+            f"{enter} bash -c {shlex.quote(script)}",
+        ]
         return words, self.ray_environment()
 
     def run_on_the_machine(self, node: Node, script: str, timeout: float) -> subprocess.CompletedProcess[str]:

@@ -30,6 +30,7 @@ from rayform.node.messages import Fingerprint
 from rayform.spec import HEAD
 
 _LONGEST_ENDING = 30 * 60
+_KEEP_CONNECTION_SECONDS = 15
 
 
 def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str, last_output: str = "") -> str:
@@ -42,6 +43,7 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str, l
     _check_this_machine(request, fleet)
     workspace = Workspace(request.cluster)
     workspace.write(request, secrets)
+    fleet.share_connections(_KEEP_CONNECTION_SECONDS)
     try:
         head = fleet.head()
         change, is_dead = _plan(request, fleet, head)

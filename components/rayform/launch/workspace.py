@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rayform.core.errors import LaunchError
 from rayform.core.names import workspace_path
-from rayform.launch.request import LaunchRequest, Secrets
+from rayform.launch.request import LaunchRequest, ProviderSettings, Secrets
 from rayform.node import atomic, entry_point
 from rayform.node.messages import Fingerprint, SoftwareToSend
 from rayform.project import Project
@@ -70,6 +70,14 @@ class Workspace:
         for name, text in [("auth_token", secrets.auth_token), ("ssh_key", secrets.ssh_private_key)]:
             if text:
                 atomic.write_text(self.root / name, text)
+
+    def secrets(self, credentials: ProviderSettings) -> Secrets:
+        """Those that were written last."""
+        key = self.root / "ssh_key"
+        token = (self.root / "auth_token").read_text()
+        return Secrets(
+            auth_token=token, ssh_private_key=key.read_text() if key.exists() else None, credentials=credentials
+        )
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)

@@ -20,7 +20,7 @@ from ray.scripts.scripts import main
 from rayform.launch.ray_adapter.up_plan import UpPlan
 from rayform.node.paths import PHASE, UPDATE_VARIABLE
 from rayform.node.quick_exit import skip_the_last_collection
-from rayform.node.ray_adapter import providers
+from rayform.node.ray_adapter import first_contact, providers
 
 
 def report(phase: str) -> None:
@@ -45,8 +45,6 @@ def report_phases(plan: UpPlan) -> None:
 
 def on_head_acquired(config: dict[str, Any], plan: UpPlan) -> None:
     provider = _get_node_provider(config["provider"], config["cluster_name"])
-    # The wait spares the cloud's API when many nodes are set up at once. Here there is one.
-    updater.READY_CHECK_INTERVAL = 1
     granted = launch_workers(provider, config, plan.early_workers)
     if not plan.keep_head:
         report(
@@ -106,5 +104,6 @@ if __name__ == "__main__":
     )
     report_phases(plan)
     providers.install()
+    first_contact.install()
     skip_the_last_collection()
     main()

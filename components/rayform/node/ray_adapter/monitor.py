@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 
 from .. import paths
-from . import providers
+from . import first_contact, providers
+from .pace import Pace
 from .processes import RAY_FOLDER
 
 
@@ -29,11 +30,14 @@ def arguments() -> list[str]:
 
 
 def run(command_line: list[str], checked_launch: Callable[..., None]) -> None:
-    _check_each_launch(checked_launch)
+    pace = Pace()
+    _check_each_launch(checked_launch, pace)
     _number_reports_from_the_clock()
     _report_the_clouds_reason()
     _spare_the_head(os.environ["RAY_CLOUD_INSTANCE_ID"])
     _hide_restarted_nodes()
+    _keep_pace(pace)
+    first_contact.install()
     providers.install()
     sys.argv = command_line
     runpy.run_path(command_line[0], run_name="__main__")
@@ -74,7 +78,7 @@ def _report_the_clouds_reason() -> None:
     InstanceManager._update_instance = staticmethod(with_details)
 
 
-def _check_each_launch(checked_launch: Callable[..., None]) -> None:
+def _check_each_launch(checked_launch: Callable[..., None], pace: Pace) -> None:
     """It gets the node type, the count, a function that lists the nodes, and one that creates some."""
     from ray.autoscaler.node_provider import NodeProvider
 
@@ -82,8 +86,41 @@ def _check_each_launch(checked_launch: Callable[..., None]) -> None:
         checked_launch(
             tags["ray-user-node-type"], count, provider.billed, partial(provider.create_node, node_config, tags)
         )
+        pace.hurry()
 
     NodeProvider.create_node_with_resources_and_labels = create
+
+
+def _keep_pace(pace: Pace) -> None:
+    """Puts our wait in the place of Ray's fixed one."""
+    from ray.autoscaler._private import constants
+    from ray.autoscaler.v2.autoscaler import Autoscaler, get_cluster_resource_state
+    from ray.autoscaler.v2.instance_manager.instance_manager import InstanceManager
+    from ray.core.generated.instance_manager_pb2 import Instance
+
+    interval, constants.AUTOSCALER_UPDATE_INTERVAL_S = constants.AUTOSCALER_UPDATE_INTERVAL_S, 0
+    one_round, update = Autoscaler.update_autoscaling_state, InstanceManager.update_instance_manager_state
+
+    def waiting(gcs: Any) -> set[str]:
+        try:
+            state = get_cluster_resource_state(gcs)
+        except Exception:  # The round itself reports it.
+            return set()
+        single = [each.request for each in state.pending_resource_requests]
+        asked = [each.request for one in state.cluster_resource_constraints for each in one.resource_requests]
+        bundles = [each for group in state.pending_gang_resource_requests for each in group.requests]
+        return {f"{sorted(each.resources_bundle.items())}{each.label_selectors}" for each in single + asked + bundles}
+
+    def after_the_wait(autoscaler: Any) -> Any:
+        pace.wait(interval, partial(waiting, autoscaler._gcs_client))
+        return one_round(autoscaler)
+
+    def noted(manager: Any, request: Any) -> Any:
+        for each in request.updates:
+            pace.note(Instance.InstanceStatus.Name(each.new_instance_status))
+        return update(manager, request)
+
+    Autoscaler.update_autoscaling_state, InstanceManager.update_instance_manager_state = after_the_wait, noted
 
 
 def _spare_the_head(head: str) -> None:

@@ -102,4 +102,11 @@ release_pins() {
 
 python_version() { python -c 'import platform; print(platform.python_version())'; }
 
-ray_version() { python -c 'import ray; print(ray.__version__); import gc; gc.freeze()' 2>/dev/null; }
+# Importing Ray would take a second.
+ray_version() {
+    python - 2>/dev/null <<'PYTHON'
+import importlib.util, os, runpy
+file = os.path.join(os.path.dirname(importlib.util.find_spec("ray").origin), "_version.py")
+print(runpy.run_path(file)["version"] if os.path.exists(file) else __import__("ray").__version__)
+PYTHON
+}

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from .. import atomic, paths
-from . import files, interpreters, packages, places, records, variables, venvs
+from . import files, interpreters, packages, places, records, sharing, variables, venvs
 from .interpreters import Interpreter
-from .recipe import Plan, digest
+from .recipe import Environment, Plan, digest
 from .shell import SetupError, Shell
 from .steps import Steps, keyed
 
@@ -26,6 +27,8 @@ class _VenvState:
     lines: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     is_finished: bool = False
+    origin: str = ""
+    """See `sharing.fetch`."""
 
     @classmethod
     def read(cls, venv: Path) -> _VenvState | None:
@@ -72,16 +75,38 @@ def _install_packages(venv: Path, python: Interpreter, plan: Plan, number: str, 
     shutil.rmtree(venv, ignore_errors=True)
     packages.unpack(environment.recipe.sources)
     pins = packages.missing_from(python, shell, environment, group)
-    state = _VenvState([python.path, python.version])
+    state = _VenvState([python.path, python.version], origin=_origin(python, environment, group))
     if parent := _best_to_copy(state.python, keyed(environment.recipe.of(group).setup)):
         venvs.copy(parent[0], venv, without=_STATE)
         state.lines, state.setup = parent[1].lines, parent[1].setup
     else:
         venvs.create(venv, python.path, on_top_of_it=python.has_packages)
+        try:
+            # Ray's autoscaler sets the variable. Local nodes have no architecture, and nothing to gain.
+            if (head := os.environ.get("RAY_HEAD_IP")) and environment.recipe.of(group).architectures:
+                sharing.fetch(venv, state.origin, pins + environment.project_pins, head, group)
+        except sharing.BrokenCopyError as error:
+            print(f"Installing from the index, as a copy from another node failed: {error}")
+            shutil.rmtree(venv)
+            venvs.create(venv, python.path, on_top_of_it=python.has_packages)
     packages.install(shell, venv, environment, group, pins, had=state.lines)
     state.lines = pins + environment.project_pins
     state.write(venv)
     return state
+
+
+def _origin(python: Interpreter, environment: Environment, group: str) -> str:
+    wanted = environment.recipe.of(group)
+    indexes = {name: value for name, value in wanted.variables.items() if name.startswith("UV_")}
+    options = [line for line in wanted.requirements if line.startswith("-") and not line.startswith("-e")]
+    return digest([python.version, platform.machine(), platform.libc_ver(), indexes, options])
+
+
+def shared_venv(origin: str) -> Path | None:
+    """The current environment's, if a node with this origin would get the same builds."""
+    folder = places.records()
+    venv = Path(records.Record.read(folder, (folder / "current").read_text()).venv)
+    return venv if (state := _VenvState.read(venv)) and state.origin == origin else None
 
 
 def _best_to_copy(python: list[str], commands: dict[str, str]) -> tuple[Path, _VenvState] | None:

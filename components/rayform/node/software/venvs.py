@@ -67,6 +67,11 @@ def create_for_ray(venv: Path, python: str | Path, records: Path) -> None:
 def copy(source: Path, venv: Path, without: str) -> None:
     """The two share their files through hard links. Installers replace a file and never write into it."""
     shutil.copytree(source, venv, symlinks=True, copy_function=os.link, ignore=shutil.ignore_patterns(without))
+    move_scripts(source, venv)
+
+
+def move_scripts(source: Path, venv: Path) -> None:
+    """Makes the scripts that have come from `source` name their new venv."""
     old, new = os.fsencode(source), os.fsencode(venv)
     for script in (venv / "bin").iterdir():
         if not script.is_symlink() and _is_script(script) and old in (text := script.read_bytes()):

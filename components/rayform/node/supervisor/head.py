@@ -11,13 +11,14 @@ from .. import paths
 from ..agent.messages import ENDING_NOTICE, Heartbeat, Report
 from ..history import Life
 from ..ledger import Ledger
-from ..messages import ClusterMetadata
+from ..messages import ClusterMetadata, RayNode
 from ..prices import dollars
 from ..ray_adapter.processes import head_processes, is_alive
 from ..ray_adapter.state import Ray
 from . import autoscaler, background, ending, old_environments, recovery, specs_job
 from .job_history import JobHistory
 from .meter import Meter
+from .package_server import PackageServer
 from .process import AgentLink
 from .recorder import Recorder
 from .stall_watch import StallWatch
@@ -38,6 +39,10 @@ class Supervisor:
     def __init__(self, ray: Ray, meter: Meter, now: float) -> None:
         self._ray, self._meter, self._steering, self._progress = ray, meter, Steering(ray, meter, now), StallWatch()
         self._jobs, self._announced_end = JobHistory(ray), ""
+        self._nodes: list[RayNode] = []
+
+    def addresses_of(self, group: str) -> list[str]:
+        return [node.ip for node in self._nodes if node.labels.get("rayform/group") == group]
 
     def step(self, now: float, check_autoscaler: bool) -> None:
         self._jobs.save()
@@ -45,6 +50,7 @@ class Supervisor:
             self._progress = StallWatch()
             return
         state = self._ray.state(timeout=10)
+        self._nodes = state.nodes
         if self._progress.has_stalled(state.autoscaler_round, now):
             print("Restarting the autoscaler, which has stopped reporting.", flush=True)
             autoscaler.stop()
@@ -116,7 +122,7 @@ def report(ray: Ray | None, ledger: Ledger) -> Report:
     return found
 
 
-def supervise(agent: AgentLink) -> None:
+def supervise(agent: AgentLink, packages: PackageServer | None) -> None:
     """Returns when Ray has died or has been started again, as a connection to it lasts for one life."""
     meter = Meter()
     background.repeat(meter.step, _METER_EVERY_SECONDS)
@@ -128,6 +134,8 @@ def supervise(agent: AgentLink) -> None:
         time.sleep(0.5)
     ray = Ray()
     supervisor = Supervisor(ray, meter, time.time())
+    if packages:
+        packages.peers = supervisor.addresses_of
     old_environments.on_the_head(ray, autoscaler.is_held)
     background.repeat(functools.partial(_record, ray, Recorder()), _RECORD_EVERY_SECONDS)
     agent.announce()

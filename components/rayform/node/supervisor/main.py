@@ -3,8 +3,7 @@
 import os
 import sys
 
-from . import autoscaler, head, recovery, worker
-from .process import AgentLink
+from . import autoscaler, recovery
 
 
 def main() -> None:
@@ -12,4 +11,20 @@ def main() -> None:
         recovery.note_start()
         autoscaler.start()
     else:
-        (head if os.environ["RAYFORM_GROUP"] == "head" else worker).supervise(AgentLink())
+        _supervise()
+
+
+def _supervise() -> None:
+    """Importing Ray takes a second, which neither `start` nor a worker that asks for packages should wait for."""
+    from . import package_server
+    from .process import AgentLink
+
+    agent, server = AgentLink(), package_server.start()
+    if os.environ["RAYFORM_GROUP"] == "head":
+        from . import head
+
+        head.supervise(agent, server)
+    else:
+        from . import worker
+
+        worker.supervise(agent)

@@ -1,0 +1,93 @@
+"""A new worker copies packages from a node that has them."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+import uv
+
+from rayform.node.software import building, sharing, venvs
+from rayform.node.supervisor import package_server
+from tests.rig.wheels import write_wheel
+
+PINS = ["one==1.0", "two==1.0 ; os_name == 'posix'"]
+
+
+@pytest.fixture
+def source(home, tmp_path, monkeypatch):
+    (home / ".ray").mkdir()
+    (home / ".ray/auth_token").write_text("token")
+    venvs.create(venv := tmp_path / "source", sys.executable, on_top_of_it=False)
+    wheels = [write_wheel(tmp_path, name, "1.0").parent for name in ("one", "two")]
+    install = ["pip", "install", "--offline", "--no-cache", "--no-index", f"--find-links={wheels[0]}", "one", "two"]
+    subprocess.run([uv.find_uv_bin(), "--no-config", *install, "--python", venv / "bin/python"], check=True)
+    monkeypatch.setattr(building, "shared_venv", lambda origin: venv if origin == "same" else None)
+    return venv
+
+
+@pytest.fixture
+def server(source, monkeypatch):
+    with package_server.PackageServer(("127.0.0.1", 0)) as running:
+        monkeypatch.setattr(sharing, "PORT", running.server_address[1])
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture
+def fetched(server, tmp_path):
+    venvs.create(venv := tmp_path / "new", sys.executable, on_top_of_it=False)
+
+    def fetch(pins=PINS, origin="same"):
+        sharing.fetch(venv, origin, pins, "127.0.0.1", "cpu")
+        return sorted(each.name for each in venvs.site_packages(venv).glob("*.dist-info"))
+
+    fetch.venv = venv
+    return fetch
+
+
+def test_packages_come_with_their_bytecode_and_commands_that_run_in_the_new_venv(source, fetched):
+    subprocess.run([source / "bin/python", "-E", "-c", "import one"], check=True)
+    assert fetched() == ["one-1.0.dist-info", "two-1.0.dist-info"]
+    assert len(list(venvs.site_packages(fetched.venv).glob("__pycache__/one.*.pyc"))) == 1
+    assert str(source) not in (fetched.venv / "bin/one-version").read_text()
+    assert subprocess.check_output([fetched.venv / "bin/one-version"], text=True) == "1.0\n"
+
+
+def test_another_version_or_platform_is_left_to_the_index(fetched):
+    assert fetched(origin="arm") == fetched(["one==2.0"]) == []
+
+
+@pytest.mark.parametrize("change", ["edit", "remove", "compile"])
+def test_what_a_node_has_changed_or_built_stays_there(change, source, fetched):
+    module, wheel = (venvs.site_packages(source) / name for name in ("two.py", "two-1.0.dist-info/WHEEL"))
+    if change == "compile":
+        wheel.write_text("Tag: cp311-cp311-linux_x86_64\n")
+        os.utime(wheel, (0, 0))
+    else:
+        module.unlink() if change == "remove" else os.utime(module, (2**31, 2**31))
+    assert fetched() == ["one-1.0.dist-info"]
+
+
+def test_without_the_clusters_token_nothing_is_given(fetched, monkeypatch):
+    asker, password = threading.current_thread(), sharing.password
+    monkeypatch.setattr(sharing, "password", lambda: "guess" if threading.current_thread() is asker else password())
+    assert fetched() == []
+
+
+def test_a_worker_waits_for_its_turn_but_not_for_ever(server, fetched, monkeypatch):
+    monkeypatch.setattr(sharing, "_WAIT_FOR_A_TURN", 0.5)
+    server.turns = threading.Semaphore(0)
+    assert fetched() == []
+    monkeypatch.setattr(sharing, "_WAIT_FOR_A_TURN", 30)
+    threading.Timer(0.2, server.turns.release).start()
+    assert len(fetched()) == 2
+
+
+def test_an_archive_that_lacks_a_file_is_noticed(fetched, monkeypatch):
+    offered = sharing.offered
+    monkeypatch.setattr(sharing, "offered", lambda *given: ((pin, [*files, "gone"]) for pin, files in offered(*given)))
+    with pytest.raises(sharing.BrokenCopyError):
+        fetched()
