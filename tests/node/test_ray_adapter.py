@@ -14,7 +14,7 @@ from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply, NodeStatus
 from ray.core.generated.instance_manager_pb2 import Instance, InstanceUpdateEvent
 
 from rayform.node import paths
-from rayform.node.ray_adapter import monitor
+from rayform.node.ray_adapter import first_contact, monitor
 from rayform.node.ray_adapter.autoscaler_log import SetupFailure, SetupFailures
 from rayform.node.ray_adapter.local_node import keep_runtime_envs_apart
 from rayform.node.ray_adapter.state import _JOB_KEY, _JOB_NAMESPACE, RayState, Refusal, work_of
@@ -83,8 +83,49 @@ def test_where_ray_keeps_the_records_of_jobs():
     assert (JobInfoStorageClient.JOB_DATA_KEY_PREFIX.encode(), KV_NAMESPACE_JOB) == (_JOB_KEY, _JOB_NAMESPACE)
 
 
-def test_the_wait_that_the_launcher_shortens():
+def test_the_waits_that_are_shortened():
+    from ray.autoscaler.v2 import monitor as rays_monitor
+
     assert "time.sleep(READY_CHECK_INTERVAL)" in inspect.getsource(updater.NodeUpdater.wait_ready)
+    assert "time.sleep(AUTOSCALER_UPDATE_INTERVAL_S)" in inspect.getsource(rays_monitor.AutoscalerMonitor._run)
+
+
+def test_the_autoscaler_waits_at_our_pace_and_tells_it_of_work_and_of_launches(monkeypatch):
+    from ray.autoscaler._private import constants
+    from ray.autoscaler.v2 import autoscaler
+
+    state = GetClusterStatusReply().cluster_resource_state
+    state.pending_resource_requests.add().request.resources_bundle["GPU"] = 1
+    state.pending_gang_resource_requests.add().requests.add().resources_bundle["CPU"] = 8
+    state.cluster_resource_constraints.add().resource_requests.add().request.resources_bundle["CPU"] = 1
+    assert "self._gcs_client" in inspect.getsource(autoscaler.Autoscaler.update_autoscaling_state)
+    monkeypatch.setattr(autoscaler, "get_cluster_resource_state", lambda gcs: state)
+    monkeypatch.setattr(autoscaler.Autoscaler, "update_autoscaling_state", lambda _: "a round")
+    monkeypatch.setattr(InstanceManager, "update_instance_manager_state", lambda *_: None)
+    monkeypatch.setattr(constants, "AUTOSCALER_UPDATE_INTERVAL_S", constants.AUTOSCALER_UPDATE_INTERVAL_S)
+    monitor._keep_pace(pace := Mock())
+
+    assert autoscaler.Autoscaler.update_autoscaling_state(Mock()) == "a round"
+    interval, waiting = pace.wait.call_args.args
+    assert (interval, constants.AUTOSCALER_UPDATE_INTERVAL_S, len(waiting())) == (5, 0, 3)
+    update = InstanceUpdateEvent(new_instance_status=Instance.ALLOCATION_FAILED)
+    InstanceManager.update_instance_manager_state(None, request=Mock(updates=[update]))
+    pace.note.assert_called_once_with("ALLOCATION_FAILED")
+
+
+@pytest.mark.parametrize(("proxy", "probes"), [(None, 3), ("aws ssm start-session", 0)])
+def test_ray_first_tries_ssh_when_the_port_is_open_unless_a_proxy_hides_it(monkeypatch, proxy, probes):
+    from ray.autoscaler._private.command_runner import SSHCommandRunner
+
+    provider, seen = Mock(internal_ip=lambda _: "10.0.0.5", is_terminated=lambda _: False), []
+    auth = {"ssh_user": "ubuntu", "ssh_proxy_command": proxy}
+    runner = SSHCommandRunner("", "i-1", provider, auth, "a", Mock(), use_internal_ip=True)
+    monkeypatch.setattr(first_contact, "_listens", lambda address: seen.append(address) or len(seen) == 3)
+    monkeypatch.setattr(updater.NodeUpdater, "wait_ready", lambda node, deadline: seen.append("ssh"))
+    monkeypatch.setattr(updater, "READY_CHECK_INTERVAL", updater.READY_CHECK_INTERVAL)
+    first_contact.install()
+    updater.NodeUpdater.wait_ready(Mock(cmd_runner=runner, provider=provider), 0)
+    assert seen == ["10.0.0.5"] * probes + ["ssh"]
 
 
 def test_what_the_launcher_replaces_to_keep_a_head():
@@ -138,7 +179,7 @@ def test_every_launch_of_the_autoscaler_goes_through_our_check(monkeypatch):
 
     seen, name = [], "create_node_with_resources_and_labels"
     monkeypatch.setattr(NodeProvider, name, getattr(NodeProvider, name))
-    monitor._check_each_launch(lambda node_type, count, listing, create: (seen.append(node_type), create(count - 1)))
+    monitor._check_each_launch(lambda group, count, _, create: (seen.append(group), create(count - 1)), Mock())
     config = Mock(get_cloud_node_config=lambda _: {}, get_config=lambda _, default: default)
     adapter = NodeProviderAdapter(Provider({}, "a"), Mock(get_cached_autoscaling_config=lambda: config))
     adapter._launch_nodes_by_type("gpu", 3, "request")

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import uv
@@ -69,6 +71,21 @@ def test_what_a_node_has_changed_or_built_stays_there(change, source, fetched):
     else:
         module.unlink() if change == "remove" else os.utime(module, (2**31, 2**31))
     assert fetched() == ["one-1.0.dist-info"]
+
+
+def test_a_downloaded_wheel_with_the_tag_of_a_local_build_is_handed_on_and_on(source, fetched, tmp_path):
+    wheel = venvs.site_packages(source) / "two-1.0.dist-info/WHEEL"
+    wheel.write_text("Tag: cp311-cp311-linux_x86_64\n")
+    os.utime(wheel, (0, 0))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as index:
+        threading.Thread(target=index.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{index.server_port}/"
+        install = ["pip", "install", f"--cache-dir={tmp_path}/cache", f"--target={tmp_path}/other", "two"]
+        subprocess.run([uv.find_uv_bin(), "--no-config", *install, "--no-index", f"--find-links={url}"], check=True)
+        index.shutdown()
+    sharing.note_downloads(source, tmp_path / "cache")
+    assert len(fetched()) == 2
+    assert list(dict(sharing.offered(fetched.venv, ["two==1.0"]))) == ["two==1.0"]
 
 
 def test_without_the_clusters_token_nothing_is_given(fetched, monkeypatch):

@@ -15,6 +15,10 @@ else
 fi
 [[ ! -e ~/.rayform/tpus ]] || export TPU_NAME=${TPU_NAME:-$HOSTNAME} # Ray names the slice after it.
 export RAYFORM_DAEMON=1
+# The raylet's first try to reach its object store comes too early, and by default the next is a second later.
+if [[ -z ${RAY_raylet_client_connect_timeout_milliseconds:-}${RAY_raylet_client_num_connect_attempts:-} ]]; then
+    export RAY_raylet_client_connect_timeout_milliseconds=50 RAY_raylet_client_num_connect_attempts=200
+fi
 # Ray runs from a venv of its own, from which it can start workers in any environment.
 if [[ -n ${RAYFORM_RAYS_VENV:-} ]]; then
     ray() { "$RAYFORM_RAYS_VENV/bin/python" "$RAYFORM_RAYS_VENV/command/main.py" "$@"; }

@@ -19,7 +19,7 @@ install_uv() {
     # A static build, which also runs in any container.
     build="uv-$(uname -m)-unknown-linux-musl" folder=$(mktemp -d)
     download "uv $UV_VERSION" "$checksum" "$folder/uv.tar.gz" "$github/astral-sh/uv/releases/download/$UV_VERSION/$build.tar.gz"
-    tar -xzf "$folder/uv.tar.gz" -C "$folder"
+    tar -xzf "$folder/uv.tar.gz" -C "$folder" "$build/uv"
     as_root mkdir -p "$INSTALLED"
     write_as_root "$INSTALLED/uv" 755 <"$folder/$build/uv"
     rm -r "$folder"

@@ -90,6 +90,8 @@ def _install_packages(venv: Path, python: Interpreter, plan: Plan, number: str, 
             shutil.rmtree(venv)
             venvs.create(venv, python.path, on_top_of_it=python.has_packages)
     packages.install(shell, venv, environment, group, pins, had=state.lines)
+    if environment.recipe.of(group).architectures:
+        sharing.note_downloads(venv, Path(shell.uv("finding uv's cache", "cache", "dir").splitlines()[-1]))
     state.lines = pins + environment.project_pins
     state.write(venv)
     return state

@@ -22,6 +22,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import atomic
 from . import venvs
 from .packages import name_of
 
@@ -32,6 +33,8 @@ _SILENT_FOR = 30
 _WAIT_FOR_A_TURN = 15
 """Seconds. After them the index is likely to be quicker than the nodes, which are all busy."""
 _PEERS_TO_TRY = 8
+_DOWNLOADED = "rayform-downloaded.txt"
+"""In a venv: the pins that are known to have come as wheels, whatever their tag says."""
 
 
 class BrokenCopyError(Exception):
@@ -84,6 +87,7 @@ def _ask(address: str, request: dict[str, Any], venv: Path) -> dict[str, Any]:
         if answer.get("files"):
             _unpack(connection, answer["files"], venv)
             venvs.move_scripts(Path(answer["venv"]), venv)
+            _note(venv, answer["packages"])
             print(f"Copied {len(answer['packages'])} packages from {address}")
     return answer
 
@@ -99,25 +103,38 @@ def _unpack(connection: socket.socket, count: int, venv: Path) -> None:
         raise BrokenCopyError(result.stderr.decode(errors="replace").strip() or "the archive was cut short")
 
 
+def note_downloads(venv: Path, uv_cache: Path) -> None:
+    """The wheels of Ray and of many PyTorch releases have the tag of a local build. uv's cache knows better."""
+    wheels = [*uv_cache.glob("wheels-v*/pypi/*/*.http"), *uv_cache.glob("wheels-v*/index/*/*/*.http")]
+    _note(venv, [f"{each.parent.name}=={each.name.partition('-')[0]}" for each in wheels])
+
+
+def _note(venv: Path, pins: list[str]) -> None:
+    atomic.write_text(venv / _DOWNLOADED, "\n".join(sorted({*_downloaded(venv), *pins})))
+
+
+def _downloaded(venv: Path) -> list[str]:
+    return (venv / _DOWNLOADED).read_text().split() if (venv / _DOWNLOADED).exists() else []
+
+
 def offered(venv: Path, wanted: list[str]) -> Iterator[tuple[str, list[str]]]:
     """Each of the wanted packages that is here just as uv installed it from a wheel, with its files."""
+    downloaded = _downloaded(venv)
     for info in venvs.site_packages(venv).glob("*.dist-info"):
         name, _, version = info.stem.partition("-")
         if (pin := f"{name_of(name)}=={version}") in wanted:
             try:
-                if _came_as_a_wheel(info) and (files := _untouched_files(info)):
-                    yield (
-                        pin,
-                        [os.path.relpath(each, venv) if ".." in each else each[len(str(venv)) + 1 :] for each in files],
-                    )
+                if _came_as_a_wheel(info, pin in downloaded) and (files := _untouched_files(info)):
+                    yield pin, [os.path.normpath(each)[len(str(venv)) + 1 :] for each in files]
             except OSError:  # A `setup` command has removed one.
                 continue
 
 
-def _came_as_a_wheel(info: Path) -> bool:
+def _came_as_a_wheel(info: Path, was_downloaded: bool) -> bool:
     """What was compiled here may be for this machine's processor or GPU alone."""
     is_from_an_index = (info / "INSTALLER").read_text().strip() == "uv" and not (info / "direct_url.json").exists()
-    return is_from_an_index and not re.search(r"^Tag: .*-linux_", (info / "WHEEL").read_text(), re.MULTILINE)
+    may_be_compiled_here = re.search(r"^Tag: .*-linux_", (info / "WHEEL").read_text(), re.MULTILINE)
+    return is_from_an_index and (was_downloaded or not may_be_compiled_here)
 
 
 def _untouched_files(info: Path) -> list[str]:
