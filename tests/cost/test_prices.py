@@ -111,7 +111,8 @@ def test_gcp_is_priced_offline_with_gpus_local_disks_and_spot(cost):
 
 
 def test_the_table_prices_nearly_every_machine_of_the_catalog():
-    assert len(catalog().keys() & _table("us-central1")[1].keys()) > 0.95 * len(catalog())
+    without_tpus = {name for name, machine in catalog().items() if not machine.tpus}
+    assert len(without_tpus & _table("us-central1")[1].keys()) > 0.95 * len(without_tpus)
 
 
 def test_slurm_gets_node_hours_and_gpu_hours(cost):

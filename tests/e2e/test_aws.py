@@ -82,6 +82,13 @@ def test_the_workers_booted_beside_the_head_and_none_was_launched_twice(stack):
     assert base64.b64decode(call.parameters["UserData"]).startswith(b"#!/bin/sh")
 
 
+def test_workers_copy_packages_from_another_node_and_it_serves_nobody_without_the_token(aws, stack):
+    (head,) = [each for each in aws.instances(stack.name) if tags(each)["ray-node-type"] == "head"]
+    assert "Copied" in aws.hosts.run(head.id, "cat /tmp/ray/session_latest/logs/monitor.out")
+    ask = """exec 3<>/dev/tcp/127.0.0.1/6377 && echo '{"password": "", "group": "head"}' >&3 && wc -c <&3"""
+    assert aws.hosts.run(head.id, ask) == "0\n"
+
+
 def test_no_port_is_open_to_the_launcher_and_the_dashboard_wants_the_token(aws, stack):
     address = stack.outputs["head_address"].split(":")[0]
     for port in (22, 6379):

@@ -52,6 +52,7 @@ TO_LAUNCH = (
     | {"iam.serviceAccounts.actAs"}
 )
 FOR_STORAGE = on("storage.buckets", "create list get update delete") | on("storage.objects", "create list get delete")
+FOR_LOOK_UPS = {"compute.reservations.list", "compute.futureReservations.list", "file.instances.get"}
 FOR_COMMANDS = {"iap.tunnelInstances.accessViaIAP", "compute.regions.get", "compute.projects.get"}
 
 EVERYTHING = {
@@ -85,5 +86,5 @@ def test_every_type_and_look_up_that_the_program_uses_is_covered(cloud, monkeypa
 
 
 def test_the_role_has_what_is_needed_and_nothing_else():
-    needed = set().union(*BY_TYPE.values(), TO_LAUNCH, FOR_STORAGE, FOR_COMMANDS)
+    needed = set().union(*BY_TYPE.values(), TO_LAUNCH, FOR_STORAGE, FOR_LOOK_UPS, FOR_COMMANDS)
     assert sorted(ROLE["includedPermissions"]) == sorted(needed)

@@ -13,7 +13,7 @@ from rayform.node.messages import PROTOCOL, Fingerprint, WorkerUpdate
 from rayform.node.software.recipe import Applied
 from rayform.spec.load import merge
 from tests.launch.fakes import SECRETS, FakeFleet, node, request_of
-from tests.specs import LOCAL
+from tests.specs import AWS, LOCAL
 
 SPEC = merge(LOCAL, {"workers": {"cpu": {"min": 1}, "gpu": {"min": 1, "max": 1}}})
 NEW_HEAD = {"head": {"labels": {"a": "b"}}}
@@ -50,6 +50,7 @@ class Cluster(FakeFleet):
 
     def start_cluster(self, early_workers):
         self.steps.append("start")
+        self.early_workers = early_workers
         self.add("head")
         self.add("cpu")
         self.fault()
@@ -119,6 +120,13 @@ def test_a_new_cluster_is_started_and_its_head_is_marked_with_what_it_runs(empty
         empty.request.outline.fingerprint.groups,
         "launch-1",
     )
+
+
+def test_a_worker_that_boots_early_pulls_its_image_unless_its_host_is_prepared_first(empty):
+    empty.ends_itself, group = lambda node_config: True, {"machine": "c5.large", "min": 1, "max": 1}
+    workers = {"cpu": group, "gpu": group | {"host_setup": ["true"]}, "later": group | {"min": 0}}
+    empty.up(**AWS | {"local": None, "workers": workers, "software": {"image": "example/train:1"}})
+    assert empty.early_workers == {"cpu": "example/train:1", "gpu": ""}
 
 
 def test_a_head_that_fails_stays_to_be_looked_at_and_the_next_up_starts_afresh(empty):

@@ -1,5 +1,6 @@
 import shlex
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -128,9 +129,12 @@ def test_a_node_checks_itself(tmp_path, node, reason):
     for folder in (".rayform", ".rayform-node/pins"):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / ".rayform/gpus").write_text("2\n")
+    (tmp_path / "ray").mkdir()
+    (tmp_path / "ray/__init__.py").touch()
+    (tmp_path / "ray/_version.py").write_text(f"version = {node['ray']!r}")
     (tmp_path / ".rayform/env.sh").write_text(
         "RAYFORM_GROUP=gpu RAYFORM_RAY=2.61.0 RAYFORM_PYTHON_VERSION=3.11.9\n"
-        f"python() {{ [[ $2 == *'import ray'* ]] && echo {node['ray']} || echo {node['python']}; }}\n"
+        f"python() {{ [[ $* == *platform* ]] && echo {node['python']} || PYTHONPATH=~ {sys.executable} $*; }}\n"
         f"nvidia-smi() {{ printf '{'GPU n: T4@' * node['gpus']}' | tr @ '\\n'; }}\n"
     )
     if node["set_up"]:

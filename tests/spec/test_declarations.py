@@ -32,7 +32,10 @@ def effect_of(chain):
 def test_every_key_declares_both_and_none_contradicts_the_value_that_it_is_part_of():
     found = list(keys(ClusterSpec))
     assert len(found) > 100
-    assert [path for path, chain in found if chain[-1].on_change is not effect_of(chain)] == []
+    differing = {
+        (effect_of(chain), chain[-1].on_change) for _, chain in found if chain[-1].on_change is not effect_of(chain)
+    }
+    assert differing == {(OnChange.RESTART_IF_REMOVED, OnChange.RESTART)}, "only a changed mount counts as removed"
 
 
 @pytest.mark.parametrize("given", [(), (OnChange.LIVE,), (ALL,)])

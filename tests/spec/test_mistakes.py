@@ -59,7 +59,7 @@ def test_a_credential_is_an_error_and_is_not_shown(changes, findings):
         (AWS, group(node_config={"Placement": {"GroupName": "a"}}), "error", "use placement_group"),
         (GCP, group(node_config={"scheduling": {"preemptible": True}}), "error", "clashes"),
         (AWS, software(image="a/b:1", run_options="--shm-size=12g") | group(object_store_gb=16), "error", "--shm-size"),
-        (AWS, group(machine="p3dn.24xlarge"), "error", "cannot drive"),
+        (AWS, group(machine="p3dn.24xlarge", max=1), "error", "cannot drive"),
         (AWS, group(machine="p2.xlarge"), "error", "g6.xlarge"),
         (AWS, group(machine="g5.xlarg"), "error", "did you mean g5.xlarge?"),
         (GCP, group(gpu="K80"), "error", "shut down"),

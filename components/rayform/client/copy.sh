@@ -15,7 +15,7 @@ send() {
     [[ -e $path ]] || exit 44
     IFS= read -rd '' path < <(realpath -z -- "$path")
     cd -- "${path%/*}/"
-    echo "RAYFORM-COPY $(du -sb "./${path##*/}" | grep -om 1 '^[0-9]*')"
+    echo "RAYFORM-COPY $(du -sb "./${path##*/}" | sed -n '1s/\t.*//p')"
     # 1 means that a file grew while it was read, as a log does.
     tar --create --no-unquote --hard-dereference --file - "./${path##*/}" || (($? == 1))
 }

@@ -245,12 +245,15 @@ class _Launch:
         """Records on the head what it now runs."""
         self.fleet.tag(heads, tags_for(self.request.metadata, self.launch_id) | self.spending.tags())
 
-    def _early_workers(self) -> list[str]:
-        """The node types to boot beside the head. They must end themselves if no head ever comes."""
-        node_types = self.request.config["available_node_types"].items()
-        return [
-            name for name, each in node_types if each["min_workers"] and self.fleet.ends_itself(each["node_config"])
-        ]
+    def _early_workers(self) -> dict[str, str]:
+        """See `UpPlan`. They must end themselves if no head ever comes."""
+        software, early = self.request.metadata.software, {}
+        for name, each in self.request.config["available_node_types"].items():
+            if each["min_workers"] and self.fleet.ends_itself(each["node_config"]):
+                wanted = software and software.recipe.of(group_of(name))
+                # A command on the host may move Docker's data to a larger disk.
+                early[name] = wanted.image if wanted and not wanted.host_setup else ""
+        return early
 
 
 def _what_still_runs(fleet: Fleet) -> str:

@@ -21,7 +21,7 @@ class RayLauncher:
     fleet: Fleet
     deadline: float
 
-    def start_cluster(self, early_workers: list[str]) -> None:
+    def start_cluster(self, early_workers: dict[str, str]) -> None:
         self._up(UpPlan(early_workers=early_workers))
 
     def prepare_head(self, head: Node, will_restart: bool, gets_new_container: bool) -> None:

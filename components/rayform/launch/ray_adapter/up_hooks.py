@@ -52,10 +52,10 @@ def on_head_acquired(config: dict[str, Any], plan: UpPlan) -> None:
         )
 
 
-def launch_workers(provider: Any, config: dict[str, Any], node_types: list[str]) -> int:
+def launch_workers(provider: Any, config: dict[str, Any], node_types: dict[str, str]) -> int:
     """Launches the minimum workers of these types, and returns how many it got."""
     granted = 0
-    for name in node_types:
+    for name, image in node_types.items():
         node_type = config["available_node_types"][name]
         kind = {"ray-node-type": "worker", "ray-user-node-type": name}
         tags = kind | {
@@ -65,7 +65,8 @@ def launch_workers(provider: Any, config: dict[str, Any], node_types: list[str])
         }
         try:
             if (count := node_type["min_workers"] - len(provider.non_terminated_nodes(kind))) > 0:
-                provider.create_node(node_type["node_config"], tags, count)
+                settings = node_type["node_config"]
+                provider.create_node(settings | provider.boot_script_for(settings, image), tags, count)
                 granted += count
         except Exception as error:
             # The autoscaler tries again, with the group's other machines too, and its refusals are explained.

@@ -7,8 +7,8 @@ from rayform.node.paths import CONTAINER
 
 @dataclass(frozen=True)
 class UpPlan:
-    early_workers: list[str] = field(default_factory=list)
-    """The node types to boot beside the head."""
+    early_workers: dict[str, str] = field(default_factory=dict)
+    """The node types to boot beside the head, each with the container image to pull at boot, if any."""
     keep_head: str | None = None
     """The id of a head that must not be replaced."""
     update: str = ""

@@ -5,29 +5,34 @@ It installs the agent's service with a simple watch in the agent's place. The se
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 _FILES = Path(__file__).with_name("files")
 
 
-def text(cloud: str) -> str:
+def text(cloud: str, image: str = "") -> str:
+    """With an `image`, the machine also starts to pull that."""
     script = ["#!/bin/sh", "set -e", "mkdir -p /opt/rayform/watch", "cd /opt/rayform/watch"]
-    for name in ("end-node.sh", "orphan-watch.sh", "rayform-agent.service", "start-watch.sh"):
+    names = ["end-node.sh", "orphan-watch.sh", "rayform-agent.service", "start-watch.sh"]
+    for name in names + ["pull-image.sh"] * bool(image):
         script.append(f"cat >{name}.draft <<'END'\n{(_FILES / name).read_text()}END\nmv {name}.draft {name}")
+    if image:  # In the background, as the set-up waits for this script's end.
+        script.append(f"setsid sh pull-image.sh {shlex.quote(image)} </dev/null >pull-image.log 2>&1 &")
     return "\n".join([*script, f"exec sh start-watch.sh {cloud}\n"])
 
 
-def for_ec2(node_config: dict[str, Any]) -> dict[str, Any]:
-    """Returns what to lay over the node_config. That is nothing if the user's own script has the place."""
+def for_ec2(node_config: dict[str, Any], image: str = "") -> dict[str, Any]:
+    """Returns what to lay over the node_config. That is nothing if another script has the place."""
     # Ray copies the launch template into the node_config, and Terraform's provider gives each an empty UserData.
-    return {} if node_config.get("UserData") else {"UserData": text("aws")}
+    return {} if node_config.get("UserData") else {"UserData": text("aws", image)}
 
 
-def for_compute_engine(node_config: dict[str, Any]) -> dict[str, Any]:
+def for_compute_engine(node_config: dict[str, Any], image: str = "") -> dict[str, Any]:
     """As `for_ec2`."""
     metadata = node_config.get("metadata", {})
     items = metadata.get("items", [])
     if any(item["key"].startswith("startup-script") for item in items):
         return {}
-    return {"metadata": {**metadata, "items": [*items, {"key": "startup-script", "value": text("gcp")}]}}
+    return {"metadata": {**metadata, "items": [*items, {"key": "startup-script", "value": text("gcp", image)}]}}

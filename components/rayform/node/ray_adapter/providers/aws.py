@@ -15,6 +15,8 @@ _TYPES_IN_A_CALL = 100
 
 
 class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
+    boot_script_for = staticmethod(boot_script.for_ec2)
+
     def __init__(self, provider_config: dict[str, Any], cluster_name: str) -> None:
         super().__init__(provider_config, cluster_name)
         # The head's right to tag depends on the instance's own tags, which can also lag.
@@ -54,7 +56,7 @@ class AwsNodeProvider(AWSNodeProvider):  # type: ignore[misc]
         Short of capacity, EC2 grants fewer and reports success. Ray would wait ten minutes for the others.
         """
         created: dict[str, Any] = {}
-        node_config = node_config | boot_script.for_ec2(node_config)
+        node_config = node_config | self.boot_script_for(node_config)
         while len(created) < count:
             created |= super()._create_node(node_config, dict(tags), count - len(created))
         return created

@@ -39,6 +39,8 @@ logger = logging.getLogger("ray.autoscaler.rayform")
 
 
 class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
+    boot_script_for = staticmethod(boot_script.for_compute_engine)
+
     def __init__(self, provider_config: Json, cluster_name: str) -> None:
         super().__init__(provider_config, cluster_name)
         self.api = Api(self.credentials())
@@ -85,7 +87,7 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
 
     def create_node(self, node_config: Json, tags: dict[str, str], count: int) -> dict[str, Json]:
         """Returns when all of the nodes run, or raises Compute Engine's reason. Those that did start are kept."""
-        shared = self._with_full_paths(node_config | boot_script.for_compute_engine(node_config))
+        shared = self._with_full_paths(node_config | self.boot_script_for(node_config))
         template = shared.pop("sourceInstanceTemplate", None)
         shared["labels"] = {**shared.get("labels", {}), **tags, "ray-cluster-name": self.cluster_name}
         names = [f"{tags['ray-node-name']}-{uuid.uuid4().hex[:8]}-compute" for _ in range(count)]
