@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -98,9 +100,30 @@ def test_a_worker_waits_for_its_turn_but_not_for_ever(server, fetched, monkeypat
     monkeypatch.setattr(sharing, "_WAIT_FOR_A_TURN", 0.5)
     server.turns = threading.Semaphore(0)
     assert fetched() == []
-    monkeypatch.setattr(sharing, "_WAIT_FOR_A_TURN", 30)
-    threading.Timer(0.2, server.turns.release).start()
+    server.last_size = 5 * 10**9  # So much is worth a longer wait.
+    threading.Timer(1, server.turns.release).start()
     assert len(fetched()) == 2
+
+
+def test_25_workers_at_once_are_served_four_at_a_time(server, tmp_path, monkeypatch):
+    serving, most, offered = set(), [], sharing.offered
+
+    def slowly(*given):
+        serving.add(threading.current_thread())
+        time.sleep(0.05)
+        most.append(len(serving))
+        serving.remove(threading.current_thread())
+        return offered(*given)
+
+    monkeypatch.setattr(sharing, "offered", slowly)
+    monkeypatch.setattr(sharing, "_WAIT_FOR_A_TURN", 300)
+    workers = [tmp_path / f"worker{number}" for number in range(25)]
+    for venv in workers:
+        venv.mkdir()
+    with ThreadPoolExecutor(len(workers)) as pool:
+        list(pool.map(lambda venv: sharing.fetch(venv, "same", PINS, "127.0.0.1", "cpu"), workers))
+    assert [len(list(venvs.site_packages(venv).glob("*.dist-info"))) for venv in workers] == [2] * 25
+    assert max(most) <= 4
 
 
 def test_an_archive_that_lacks_a_file_is_noticed(fetched, monkeypatch):

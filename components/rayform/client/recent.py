@@ -58,7 +58,11 @@ def _what_selects_a_stack() -> list[object]:
     """`pulumi login` and `pulumi stack select` write these files, and a project's own can name a backend."""
     home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
     projects = [folder / "Pulumi.yaml" for folder in (Path.cwd(), *Path.cwd().parents)]
-    texts = [each.read_text() for each in (*projects, *sorted(home.glob("workspaces/*.json"))) if each.is_file()]
+    texts = [
+        each.read_text(errors="replace")
+        for each in (*projects, *sorted(home.glob("workspaces/*.json")))
+        if each.is_file()
+    ]
     with contextlib.suppress(OSError, ValueError):
         texts.append(json.loads((home / "credentials.json").read_text()).get("current"))
     return [str(Path.cwd()), texts, [os.environ.get(f"PULUMI_{name}") for name in ("STACK", "BACKEND_URL")]]

@@ -101,7 +101,9 @@ def _origin(python: Interpreter, environment: Environment, group: str) -> str:
     wanted = environment.recipe.of(group)
     indexes = {name: value for name, value in wanted.variables.items() if name.startswith("UV_")}
     options = [line for line in wanted.requirements if line.startswith("-") and not line.startswith("-e")]
-    return digest([python.version, platform.machine(), platform.libc_ver(), indexes, options])
+    # Only a node that has verified the same hashes may vouch for a package.
+    hashed = [line for line in wanted.requirements if "--hash" in line]
+    return digest([python.version, platform.machine(), platform.libc_ver(), indexes, options, hashed])
 
 
 def shared_venv(origin: str) -> Path | None:

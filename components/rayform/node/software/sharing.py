@@ -30,8 +30,8 @@ PORT = 6377
 TAR = ("tar", "--blocking-factor=256", "--file=-")
 _PIN = re.compile(r"([\w.-]+)==([^\s;]+)")
 _SILENT_FOR = 30
-_WAIT_FOR_A_TURN = 15
-"""Seconds. After them the index is likely to be quicker than the nodes, which are all busy."""
+_WAIT_FOR_A_TURN, _BYTES_WORTH_A_SECOND = 15, 100e6
+"""While all nodes are busy, a worker waits for so many seconds, or for as long as a quick index would take."""
 _PEERS_TO_TRY = 8
 _DOWNLOADED = "rayform-downloaded.txt"
 """In a venv: the pins that are known to have come as wheels, whatever their tag says."""
@@ -57,8 +57,8 @@ def hand_to_tar(connection: socket.socket) -> int:
 def fetch(venv: Path, origin: str, pins: list[str], head: str, group: str) -> None:
     """`origin` is a digest of all but its version that decides which build of a package a node gets."""
     missing = {f"{name_of(found[1])}=={found[2]}" for found in map(_PIN.match, pins) if found}
-    deadline, done = time.monotonic() + _WAIT_FOR_A_TURN, set()
-    while missing and time.monotonic() < deadline:
+    start, patience, done = time.monotonic(), _WAIT_FOR_A_TURN, set()
+    while missing and time.monotonic() < start + patience:
         answer = _ask(head, {"group": group}, venv)
         peers = random.sample(answer.get("peers", []), len(answer.get("peers", [])))[:_PEERS_TO_TRY]
         if not answer or not (sources := [each for each in (*peers, head) if each not in done]):
@@ -66,6 +66,7 @@ def fetch(venv: Path, origin: str, pins: list[str], head: str, group: str) -> No
         for source in sources:
             answer = _ask(source, {"origin": origin, "wanted": sorted(missing)}, venv) if missing else {}
             missing -= set(answer.get("packages", []))
+            patience = max(patience, answer.get("size", 0) / _BYTES_WORTH_A_SECOND)
             if not answer.get("is_busy"):
                 done.add(source)
         time.sleep(0.3 * bool(missing and not done.issuperset(sources)))

@@ -25,7 +25,7 @@ class PackageServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, address: tuple[str, int]) -> None:
         super().__init__(address, _Handler)
-        self.turns = threading.Semaphore(_AT_ONCE)
+        self.turns, self.last_size = threading.Semaphore(_AT_ONCE), 0
         self.peers: Callable[[str], list[str]] = lambda group: []
         """On the head: the addresses of a group's nodes."""
 
@@ -44,7 +44,7 @@ class _Handler(socketserver.StreamRequestHandler):
             elif not (venv := building.shared_venv(request["origin"])):
                 self._answer()
             elif not self.server.turns.acquire(blocking=False):
-                self._answer(is_busy=True)
+                self._answer(is_busy=True, size=self.server.last_size)
             else:
                 try:
                     self._send(venv, dict(sharing.offered(venv, request["wanted"])))
@@ -58,6 +58,8 @@ class _Handler(socketserver.StreamRequestHandler):
         files = list(dict.fromkeys(file for each in packages.values() for file in each))
         self._answer(packages=list(packages), files=len(files), venv=str(venv))
         if files:
+            with contextlib.suppress(FileNotFoundError):
+                self.server.last_size = sum(os.lstat(f"{venv}/{file}").st_size for file in files)
             options = ["--create", "--no-recursion", "--null", "--files-from=-"]
             listed = b"\0".join(map(os.fsencode, files))
             subprocess.run(
