@@ -45,6 +45,7 @@ def test_health_says_what_is_wrong_and_why_a_group_does_not_grow():
         ({"heartbeats": {"head": {"time": 999, "unsure_because": "why"}}}, "cannot tell whether the cluster is busy"),
         ({"heartbeats": {"head": {"time": 999}, "a": {"time": 880}}}, "the agent of i has been silent for 2m"),
         ({"heartbeats": {"head": {"time": 999}, "a": {"time": 999, "disk_free_mb": 0}}}, "the disk of i is full"),
+        ({"budget": {"total": 5}, "ledger": {"until": 400}}, "not counted its machines for 10m"),
     ],
 )
 def test_health_knows_of_disks_and_agents(facts, problem):

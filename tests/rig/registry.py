@@ -18,8 +18,8 @@ from rayform.core.versions import launcher_ray_version
 from tests.rig.paths import DOWNLOADS
 
 _PROGRAMS = (
-    "bash sh cat chmod chown cp dirname env grep id ls mkdir mv printenv rm rsync sed sleep ssh stat tail tee touch tr"
-    " uname uptime wc"
+    "bash sh cat chmod chown cp dirname du env find grep id ls mkdir mktemp mv printenv realpath rm rsync sed sleep ssh"
+    " stat tail tar tee touch tr uname uptime wc"
 )
 _MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
 

@@ -15,6 +15,8 @@ from rayform.launch.readiness import scaling_problems
 from rayform.node.history import Life
 from rayform.node.messages import DISK_IS_FULL_BELOW_MB, HEARTBEAT_IS_OLD_AFTER, ClusterStatus, Demand, RayNode, Work
 
+_LEDGER_IS_OLD_AFTER = 5 * 60
+
 
 class GroupSize(BaseModel):
     alive: int
@@ -71,6 +73,11 @@ def health_of(status: ClusterStatus, fleet: Fleet, config: RayConfig) -> Health:
         full = [name for name, size in groups.items() if name != "head" and size.alive >= size.max]
         health.not_scaling += [f"group {name} is at its max" for name in full]
     machines = fleet.nodes()
+    if status.budget.total and status.ledger and (age := status.time - status.ledger.until) > _LEDGER_IS_OLD_AFTER:
+        health.problems.append(
+            f"the head has not counted its machines for {duration(age)}, so the cluster may pass budget.total; see"
+            " `journalctl -u rayform-agent` there"
+        )
     health.spending = Spending.of(status, machines)
     _add_machines(health, status, machines)
     _add_agents(health, status)

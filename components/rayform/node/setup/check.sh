@@ -39,7 +39,10 @@ fi
 
 for path; do
     # In a container, a folder of the root disk is a mount too, so its kind counts.
-    kind=$(awk -v path="$path" '$2 == path { kind = $3 } END { print kind }' /proc/self/mounts)
+    kind=
+    while read -r _ place type _; do
+        [[ $place != "$path" ]] || kind=$type
+    done </proc/self/mounts
     if [[ ! $kind =~ ^(fuse|nfs|lustre) ]] || ! stat --file-system "$path" >/dev/null; then
         fail "nothing is mounted at $path, so what is written there would stay on this node"
     fi

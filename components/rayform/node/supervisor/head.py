@@ -7,6 +7,8 @@ import time
 import traceback
 from dataclasses import replace
 
+import ray.util.state as _  # noqa: F401 - now, so that no chore imports at the same time; see background.py
+
 from .. import paths
 from ..agent.messages import ENDING_NOTICE, Heartbeat, Report
 from ..history import Life
