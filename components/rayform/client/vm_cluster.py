@@ -1,8 +1,10 @@
 """A cluster that Ray's launcher started."""
 
+import contextlib
 import shlex
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -26,6 +28,8 @@ from rayform.node.messages import Fingerprint
 from rayform.node.paths import ENVIRONMENT, SHELL_VARIABLE, USUAL_PORTS
 from rayform.project import Project
 
+_LAST_WORDS_SECONDS = 5
+
 
 class VmConnection(Connection):
     def __init__(self, fleet: Fleet, node: Node) -> None:
@@ -38,12 +42,26 @@ class VmConnection(Connection):
         prelude = f"export {SHELL_VARIABLE}=1; [ ! -e {ENVIRONMENT} ] || . {ENVIRONMENT} || exit"
         return Call(*self._fleet.command(self._node, f"{prelude}; {script}", terminal))
 
+    def run(self, script: str, terminal: bool = False) -> int:
+        if terminal or not isinstance(self._fleet, SshFleet):
+            return super().run(script, terminal)
+        # After Ctrl-C, a shared connection would go on writing to the standard error that it was given.
+        call = self.call(script)
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=sys.stderr) as relay:
+            try:
+                status = subprocess.call(call.words, env=call.environment, stderr=relay.stdin)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    relay.communicate(timeout=_LAST_WORDS_SECONDS)
+                return status
+            finally:
+                relay.kill()
+
     def forwarding(self, options: list[str]) -> Call | None:
         if not isinstance(self._fleet, SshFleet):
             return None
         return Call(self._fleet.ssh(self._node, *options), self._fleet.ray_environment())
 
-    @contextmanager
+    @contextlib.contextmanager
     def brief_tunnel(self, port: int) -> Iterator[int]:
         shared, ours = self._fleet.shared(self._node) if isinstance(self._fleet, SshFleet) else None, free_port(0)
         forward = f"-L127.0.0.1:{ours}:127.0.0.1:{port}"

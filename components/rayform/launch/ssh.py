@@ -65,7 +65,7 @@ class SshFleet(Fleet):
 
     def command(self, node: Node, script: str, terminal: bool = False) -> tuple[list[str], dict[str, str]]:
         enter = _ENTER.format(flags="-it" if terminal else "-i")
-        shared = self.shared(node)
+        shared = None if terminal else self.shared(node)  # It would keep the terminal if this command were killed.
         words = [
             *self.ssh(node, *(shared.options if shared else ()), "-t" if terminal else "-T"),
             f"{enter} bash -c {shlex.quote(script)}",
