@@ -99,7 +99,7 @@ def deployer_checks(call):
             Check(each, _ANY_EFS if each.startswith("elastic") else _some_ec2_resource(each[4:]))
             for each in _efs_actions(call)
         ]
-    if call.service in ("fsx", "pricing", "sts"):
+    if call.service in ("fsx", "pricing", "servicequotas", "sts"):
         return [Check(f"{call.service}:{call.action}", "*")]
     if call.service == "iam":
         is_profile = "InstanceProfileName" in given

@@ -47,14 +47,15 @@ class VmConnection(Connection):
             return super().run(script, terminal)
         # After Ctrl-C, a shared connection would go on writing to the standard error that it was given.
         call = self.call(script)
-        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=sys.stderr) as relay:
-            try:
-                status = subprocess.call(call.words, env=call.environment, stderr=relay.stdin)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    relay.communicate(timeout=_LAST_WORDS_SECONDS)
-                return status
-            finally:
-                relay.kill()
+        relay = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=sys.stderr)
+        try:
+            status = subprocess.call(call.words, env=call.environment, stderr=relay.stdin)
+        except KeyboardInterrupt:
+            relay.kill()
+            raise
+        with contextlib.suppress(subprocess.TimeoutExpired):  # A slow reader, or a proxy command that lingers.
+            relay.communicate(timeout=_LAST_WORDS_SECONDS)
+        return status
 
     def forwarding(self, options: list[str]) -> Call | None:
         if not isinstance(self._fleet, SshFleet):
