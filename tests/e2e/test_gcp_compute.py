@@ -14,6 +14,7 @@ from rayform.core.errors import LaunchError
 from rayform.gcp.fleet import GceFleet
 from rayform.launch.request import Request, Secrets
 from rayform.launch.sweep import sweep
+from rayform.node.clouds.gcp_api import GcpError
 from tests.rig.gcp_cloud import DEPLOYER
 from tests.rig.gcp_errors import STOCK_OUT, ApiError, not_ready, operation_error, rate_limit
 from tests.rig.gcp_props import NODE_CONFIG, PLACE, PROVIDER, as_the_autoscaler_has_it, node_tags
@@ -114,6 +115,22 @@ def test_ray_logs_a_launch_that_fails_late_and_keeps_the_nodes_that_started(gcp,
     line = next(each for each in caplog.messages if each.startswith("Failed to launch 3 nodes of type t4: "))
     assert "none of this machine free" in fleet_of(provider.cluster_name).known_error(line.splitlines()[0]).fix
     assert len(autoscaler.get_non_terminated()) == 2
+
+
+def test_ray_does_not_see_a_node_that_may_still_be_refused_or_it_would_miss_the_refusal(gcp, provider, monkeypatch):
+    seen = []
+
+    def look(operation):
+        seen.append((len(gcp.instances(provider.cluster_name)), provider.non_terminated_nodes({})))
+        wait(operation)
+
+    wait = provider._instances.wait
+    monkeypatch.setattr(provider._instances, "wait", look)
+    monkeypatch.setattr(gcp, "operation_seconds", 2)
+    with gcp.failing(first("insert", STOCK_OUT)), pytest.raises(GcpError):
+        launch(provider, 1)
+    assert seen[0][1] == []
+    assert seen[0][0] == 1, "Compute Engine lists it"
 
 
 def test_every_page_is_listed_and_a_stopped_node_is_not(gcp, provider, monkeypatch):

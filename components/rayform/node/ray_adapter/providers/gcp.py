@@ -46,9 +46,10 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
         self.api = Api(self.credentials())
         self._project, self._zone = provider_config["project_id"], provider_config["availability_zone"]
         self._instances = Instances(self.api, self._project, self._zone)
-        # Each use of these two is one atomic step, so there is no lock to hold during a call.
+        # Each use of these is one atomic step, so there is no lock to hold during a call.
         self._listed: dict[str, Json] = {}
         self._deleting: set[str] = set()
+        self._asked_for: set[str] = set()
         _raise_launch_limit()
 
     def credentials(self) -> Any:
@@ -56,11 +57,13 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
         return google.auth.default(SCOPES)[0]
 
     def non_terminated_nodes(self, tag_filters: dict[str, str]) -> list[str]:
+        """A new node is left out until it runs. Ray would take it for granted, and ignore a refusal that follows."""
         self._listed = listed = {each["name"]: each for each in self._instances.of_cluster(self.cluster_name)}
         return [
             name
             for name, instance in listed.items()
-            if instance["status"] in ALIVE and tag_filters.items() <= instance["labels"].items()
+            if instance["status"] in (("RUNNING",) if name in self._asked_for else ALIVE)
+            and tag_filters.items() <= instance["labels"].items()
         ]
 
     def billed(self) -> list[Billed]:
@@ -92,7 +95,9 @@ class GcpNodeProvider(NodeProvider):  # type: ignore[misc]
         shared["labels"] = {**shared.get("labels", {}), **tags, "ray-cluster-name": self.cluster_name}
         names = [f"{tags['ray-node-name']}-{uuid.uuid4().hex[:8]}-compute" for _ in range(count)]
         nodes = {name: shared | {"name": name} for name in names}
+        self._asked_for.update(names)
         for_each(lambda instance: self._instances.create(instance, template), nodes.values())
+        self._asked_for.difference_update(names)
         return nodes
 
     def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
