@@ -103,9 +103,10 @@ def test_the_autoscaler_waits_at_our_pace_and_tells_it_of_work_and_of_launches(m
     monkeypatch.setattr(autoscaler.Autoscaler, "update_autoscaling_state", lambda _: "a round")
     monkeypatch.setattr(InstanceManager, "update_instance_manager_state", lambda *_: None)
     monkeypatch.setattr(constants, "AUTOSCALER_UPDATE_INTERVAL_S", constants.AUTOSCALER_UPDATE_INTERVAL_S)
-    monitor._keep_pace(pace := Mock())
+    monitor._keep_pace(pace := Mock(), before_a_round := Mock())
 
     assert autoscaler.Autoscaler.update_autoscaling_state(Mock()) == "a round"
+    before_a_round.assert_called_once()
     interval, waiting = pace.wait.call_args.args
     assert (interval, constants.AUTOSCALER_UPDATE_INTERVAL_S, len(waiting())) == (5, 0, 3)
     update = InstanceUpdateEvent(new_instance_status=Instance.ALLOCATION_FAILED)

@@ -12,7 +12,7 @@ import pytest
 from rayform.node import atomic, paths
 from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
-from rayform.node.supervisor import autoscaler, end_cluster, ending
+from rayform.node.supervisor import autoscaler, end_cluster, ending, steering
 from rayform.node.supervisor.head import Supervisor
 from rayform.node.supervisor.meter import Meter
 from rayform.node.supervisor.stall_watch import STALLED_AFTER
@@ -66,6 +66,15 @@ def head(home, monkeypatch):
     for name in ("start", "stop"):
         monkeypatch.setattr(autoscaler, name, lambda name=name: head.autoscaler_calls.append(name))
     return head
+
+
+def test_the_autoscaler_waits_until_a_new_config_allows_the_nodes_of_a_fallback_type(head, monkeypatch):
+    nodes = [RayNode(id=name, instance=name, ip="", node_type=head.second) for name in "ab"]
+    limits = []
+    monkeypatch.setattr(steering.time, "sleep", lambda seconds: limits.append(head.step(nodes=nodes)))
+    for _ in range(2):
+        steering.wait_until_steered()
+    assert limits == [[(0, 2), (2, 2)]]
 
 
 def test_a_refused_machine_gives_way_to_the_next_until_a_node_joins(head):

@@ -29,14 +29,14 @@ def arguments() -> list[str]:
     ]
 
 
-def run(command_line: list[str], checked_launch: Callable[..., None]) -> None:
+def run(command_line: list[str], checked_launch: Callable[..., None], before_a_round: Callable[[], None]) -> None:
     pace = Pace()
     _check_each_launch(checked_launch, pace)
     _number_reports_from_the_clock()
     _report_the_clouds_reason()
     _spare_the_head(os.environ["RAY_CLOUD_INSTANCE_ID"])
     _hide_restarted_nodes()
-    _keep_pace(pace)
+    _keep_pace(pace, before_a_round)
     first_contact.install()
     providers.install()
     sys.argv = command_line
@@ -91,7 +91,7 @@ def _check_each_launch(checked_launch: Callable[..., None], pace: Pace) -> None:
     NodeProvider.create_node_with_resources_and_labels = create
 
 
-def _keep_pace(pace: Pace) -> None:
+def _keep_pace(pace: Pace, before_a_round: Callable[[], None]) -> None:
     """Puts our wait in the place of Ray's fixed one."""
     from ray.autoscaler._private import constants
     from ray.autoscaler.v2.autoscaler import Autoscaler, get_cluster_resource_state
@@ -113,6 +113,7 @@ def _keep_pace(pace: Pace) -> None:
 
     def after_the_wait(autoscaler: Any) -> Any:
         pace.wait(interval, partial(waiting, autoscaler._gcs_client))
+        before_a_round()
         return one_round(autoscaler)
 
     def noted(manager: Any, request: Any) -> Any:

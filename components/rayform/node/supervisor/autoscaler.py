@@ -102,6 +102,8 @@ def main() -> None:
     if step := {"hold": hold, "undo": undo, "resume": resume}.get(sys.argv[1]):
         step()
     else:
-        from .hourly_cap import HourlyCap  # The other steps start faster without its imports.
+        # The other steps start faster without these.
+        from .hourly_cap import HourlyCap
+        from .steering import wait_until_steered
 
-        monitor.run(sys.argv[1:], HourlyCap().launch)
+        monitor.run(sys.argv[1:], HourlyCap().launch, wait_until_steered)

@@ -1,5 +1,6 @@
 """Steers Ray's autoscaler through the limits in its config, which it reads again every few seconds."""
 
+import contextlib
 import json
 import math
 import time
@@ -17,6 +18,8 @@ from .hourly_cap import OVER_BUDGET
 from .meter import Meter
 
 _BY_GROUP = TypeAdapter(dict[str, Trouble])
+_STEERED = "rayform_steered"
+_LONGEST_WAIT = 60
 
 
 class Steering:
@@ -51,6 +54,8 @@ class Steering:
                 config["available_node_types"][node_type] |= limits
             if (trouble := policy.trouble(now)) or over_budget:
                 troubles[name] = (trouble or Trouble()).model_copy(update={"over_budget": over_budget})
+        if _has_fallbacks(metadata):
+            config["metadata"][_STEERED] = True
         self._last_state = state
         # Unless `ray up` has just sent a new one.
         if config != json.loads(text) and paths.ray_config().read_text() == text:
@@ -102,6 +107,21 @@ class Steering:
             with paths.state("failures.log").open("a") as file:
                 print(time.strftime("%FT%TZ", time.gmtime(now)), message, file=file)
             self._ray.tell_jobs(f"rayform: {message}")
+
+
+def _has_fallbacks(metadata: ClusterMetadata) -> bool:
+    return any(len(group.node_types) > 1 for group in metadata.groups.values())
+
+
+def wait_until_steered() -> None:
+    """For the autoscaler. A new config allows no node of a fallback type, so it would remove those that run."""
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError, ValueError):  # It is being sent.
+            config = json.loads(paths.ray_config().read_text())
+            if _STEERED in config["metadata"] or not _has_fallbacks(ClusterMetadata.in_config(config)):
+                return
+        time.sleep(0.1)
 
 
 def read_troubles() -> dict[str, Trouble]:
