@@ -12,7 +12,10 @@ _PREDEFINED = {
     "roles/storage.objectViewer": {"storage.objects.get", "storage.objects.list"},
     "roles/storage.objectUser": {f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list", "update")},
 }
-PUBLIC_IMAGES = ("projects/ubuntu-os-cloud/", "projects/deeplearning-platform-release/", "projects/debian-cloud/")
+PUBLIC_IMAGES = tuple(
+    f"projects/{each}/"
+    for each in ("ubuntu-os-cloud", "ubuntu-os-accelerator-images", "deeplearning-platform-release", "debian-cloud")
+)
 """Anyone may use them, and nobody may change their policies."""
 _FOR_FIELD = {
     "labels": "setLabels",
