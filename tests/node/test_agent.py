@@ -99,6 +99,17 @@ def test_after_ends_a_busy_cluster_and_holds_across_a_reboot_that_ray_does_not_s
     assert node.ended_at == BOOT + 3600
 
 
+def test_a_head_that_reboots_a_second_after_ray_has_started_is_brought_back(node):
+    node.report = Report()
+    node.boot().agent.step(BOOT)
+    node.report = Report(BOOT)
+    node.agent.step(BOOT + 1)
+    node.report, node.has_ray, prepared = None, False, []
+    node.prepare = lambda: prepared.append(True)
+    node.boot().wait(5)
+    assert prepared
+
+
 @pytest.mark.parametrize(("limit", "left"), [({"after": 3600}, ENDING_NOTICE), ({"idle": 600}, 600)])
 def test_a_limit_that_an_update_sets_ends_no_cluster_at_once(node, limit, left):
     node.report = Report(BOOT)

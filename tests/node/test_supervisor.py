@@ -13,7 +13,7 @@ from rayform.node import atomic, paths
 from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
 from rayform.node.supervisor import autoscaler, end_cluster, ending, steering
-from rayform.node.supervisor.head import Supervisor
+from rayform.node.supervisor.head import Supervisor, report
 from rayform.node.supervisor.meter import Meter
 from rayform.node.supervisor.stall_watch import STALLED_AFTER
 from rayform.node.supervisor.steering import read_troubles
@@ -187,3 +187,11 @@ def test_a_containers_root_leaves_nothing_of_its_own_in_the_folder_that_ray_moun
     autoscaler.hold()
     atomic.write_text(paths.sent("plan.json"), "{}")
     assert {path.stat().st_uid for path in paths.sent("").rglob("*")} == {1000}
+
+
+def test_ray_counts_as_started_while_it_starts_but_not_once_that_has_failed(head):
+    for name in ("started", "starting"):
+        paths.state(name).touch()
+    assert report(None, Meter().ledger).started == paths.touched("started")
+    os.utime(paths.state("starting"), (0, 0))
+    assert report(None, Meter().ledger).started == 0

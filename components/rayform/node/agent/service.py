@@ -43,8 +43,10 @@ class Agent(ABC):
         """Runs every few steps."""
 
     def step(self, now: float) -> None:
+        started = self.clock.started
         self.keep_supervisor(now)
-        if now - self._last_look >= _LOOK_EVERY:
+        # After a reboot, only the saved clock says that Ray has to be started again.
+        if now - self._last_look >= _LOOK_EVERY or self.clock.started != started:
             self._last_look = now
             self.look(now)
             with contextlib.suppress(OSError):  # On a full disk it goes on from memory.

@@ -105,7 +105,8 @@ def report(ray: Ray | None, ledger: Ledger) -> Report:
     """Says what the spec's limits ask for, and whether the cluster is in use. `ray` is None if it is not running."""
     metadata = _metadata()
     wanted = metadata.shutdown
-    started = paths.touched("started") if ray or recovery.rays_environment() else 0  # Not if that start failed.
+    start_has_failed = not (ray or recovery.rays_environment() or recovery.is_starting())
+    started = 0 if start_has_failed else paths.touched("started")
     found = Report(started, wanted.idle or 0, wanted.after or 0, last_used=autoscaler.last_update())
     found.budget_ends = _end_of_the_budget(metadata.budget.total, ledger)
     if life := ending.under_way():
