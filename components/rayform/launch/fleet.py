@@ -120,6 +120,9 @@ class Fleet(ABC):
     def share_connections(self, idle_seconds: int) -> None:  # noqa: B027
         """From now on, the commands for a node use one connection, which is kept until it has been idle so long."""
 
+    def close_connections(self) -> None:  # noqa: B027
+        """Ends the shared ones."""
+
     def ends_itself(self, node_config: RayConfig) -> bool:
         """Whether such a node gets our boot script, which ends it if no head ever sets it up."""
         return False

@@ -28,6 +28,10 @@ class SshFleet(Fleet):
     def share_connections(self, idle_seconds: int) -> None:
         self._keep_for = idle_seconds
 
+    def close_connections(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].control("exit")
+
     def shared(self, node: Node) -> SharedConnection | None:
         if not self._keep_for:
             return None

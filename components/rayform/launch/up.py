@@ -67,6 +67,8 @@ def up(request: LaunchRequest, secrets: Secrets, fleet: Fleet, launch_id: str, l
             specs_job.start(job, HeadClient(fleet, _running_head(fleet)))
     except LaunchError as error:
         raise LaunchError(f"{error}\n{_what_still_runs(fleet)}\nLog: {workspace.log}") from None
+    finally:
+        fleet.close_connections()  # The next update must find out at its start whether it can reach the head.
     return f"{status.address}\n{job.key}" if job else status.address
 
 

@@ -27,7 +27,8 @@ class SshProbe:
         elif time.monotonic() - self._last_try >= _INTERVAL:
             with contextlib.suppress(subprocess.TimeoutExpired, LaunchError):
                 if head := self._fleet.head():
-                    self.error = self._fleet.run(head, "true", _TIMEOUT).stderr.strip()
+                    # Unlike `run`, this makes a new connection, as Ray has to.
+                    self.error = self._fleet.run_on_the_machine(head, "true", _TIMEOUT).stderr.strip()
             self._last_try = time.monotonic()
         known = self._fleet.known_error(self.error)
         return bool(known and known.ends_ray_up)
