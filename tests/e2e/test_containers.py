@@ -63,6 +63,13 @@ def mixed(stack):
     return stack.ensure_up(overrides=AT_FIRST)
 
 
+def end_gpu_workers(aws, project):
+    """Another test may have left one, which an update would then have to bring up to date."""
+    for each in aws.instances(project.outputs()["cluster_name"]):
+        if each.instance_type.startswith("g"):
+            aws.client("ec2", "us-east-2").terminate_instances(InstanceIds=[each.id])
+
+
 @pytest.mark.faults
 def test_a_rebooted_heads_container_comes_back_with_its_files(aws, mixed):
     (head,) = [each["instance"] for each in mixed.status()["nodes"] if each["node_type"] == "head"]
@@ -113,10 +120,7 @@ def test_packages_and_mounts_change_live_and_images_change_on_the_same_machines(
         return {each.id for each in aws.instances(name) if not each.instance_type.startswith("g")}
 
     name, seen = mixed.outputs()["cluster_name"], "[open('/image').read()[-12:], version('small')]"
-    # Another test may have left a GPU worker, whose update would only take time.
-    for each in aws.instances(name):
-        if each.id not in machines():
-            aws.client("ec2", "us-east-2").terminate_instances(InstanceIds=[each.id])
+    end_gpu_workers(aws, mixed)
     mirror.publish("small", "1.0")
     mixed.start_probe("old", seen)
     old, with_package, new = ["feat-image:1", None], ["feat-image:1", "1.0"], ["feat-image:2", "1.0"]
@@ -156,6 +160,7 @@ def test_wrong_nodes_say_why_and_are_not_launched_for_ever(aws, stack, mirror, m
         "training": {"min": 1, "image": f"{ECR}/train-image:old"},
         "blind": {"machine": "g5.xlarge", "max": 3},
     }
+    end_gpu_workers(aws, mixed)
     mixed.configure(overrides=AT_LAST | {"workers": workers})
     output = mixed.up(fails=True)
     assert f"group training: the image has Ray 2.9.0, but the cluster needs {launcher_ray_version()}" in output, output

@@ -12,6 +12,9 @@ from ..ray_adapter import startup
 from . import places, records
 from .recipe import Plan
 
+_RETITLED_DAEMONS = (b"ray::DashboardAgent", b"ray::RuntimeEnvAgent", b"ray-dashboard-")
+"""A process title overwrites the first of the variables that /proc shows, and our mark may be among those."""
+
 
 def in_processes(daemons_too: bool) -> set[str] | None:
     """The environments that this node's processes are in. None if that cannot be seen, as on macOS."""
@@ -22,9 +25,13 @@ def in_processes(daemons_too: bool) -> set[str] | None:
         with contextlib.suppress(OSError):
             variables = dict(re.findall(r"(?:^|\0)(RAYFORM_\w+)=([^\0]*)", file.read_text(errors="replace")))
             is_on_this_node = variables.get(startup.RECORDS) == str(places.records())
-            if is_on_this_node and (daemons_too or startup.DAEMON not in variables):
+            if is_on_this_node and (daemons_too or not _is_daemon(file.parent, variables)):
                 found.add(variables.get(startup.ENVIRONMENT, ""))
     return found
+
+
+def _is_daemon(process: Path, variables: Collection[str]) -> bool:
+    return startup.DAEMON in variables or (process / "cmdline").read_bytes().startswith(_RETITLED_DAEMONS)
 
 
 def shorten_plan(in_jobs: Collection[str]) -> list[str]:
