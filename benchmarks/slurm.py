@@ -1,11 +1,13 @@
 """From submission until a command has seen every node joined: rayform's job against one with fixed waits."""
 
 import shutil
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import psutil
 import yaml
 
 from benchmarks.measuring import Bench, Figures
@@ -34,7 +36,11 @@ def _join_time(slurm: Any, *launcher: str) -> float:
             seen.append(line)
             if line.strip() == "JOINED 2":
                 seconds = time.monotonic() - start
-                process.communicate()
+                try:
+                    process.communicate(timeout=60)
+                except subprocess.TimeoutExpired:  # Slurm's salloc can spin for ever after its job has ended.
+                    for child in psutil.Process(process.pid).children(recursive=True):
+                        child.kill()
                 eventually(lambda: not slurm.jobs())
                 return seconds
     raise SystemExit("".join(["not every node joined:\n", *seen]))
