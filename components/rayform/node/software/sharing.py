@@ -149,4 +149,4 @@ def _untouched_files(info: Path) -> list[str]:
             folder, _, file = path.rpartition("/")
             compiled = f"{folder}/__pycache__/{file[:-3]}.{sys.implementation.cache_tag}.pyc"
             files += [path, compiled] if file.endswith(".py") and os.access(compiled, os.R_OK) else [path]
-    return list(dict.fromkeys(files))
+    return files
