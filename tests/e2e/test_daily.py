@@ -160,6 +160,13 @@ def test_a_workers_port_comes_here_and_plain_rsync_reaches_the_head(project, tmp
     assert (tmp_path / "train.py").read_text() == TRAIN
 
 
+def test_commands_share_one_ssh_connection(project):
+    def client_port():
+        return project.rayform("ssh", "echo $SSH_CONNECTION").split()[-3]
+
+    assert eventually(lambda: client_port() == client_port(), 30)  # The first command opens it in the background.
+
+
 def test_the_docs_script_reaches_the_cluster_from_here_with_the_token(project):
     page = (REPOSITORY / "docs/daily.md").read_text()
     exports, script = re.search(r"```sh\n(export RAY_AUTH.*?)```.*?```python\n(.*?)```", page, re.DOTALL).groups()
@@ -182,7 +189,8 @@ def test_a_notebook_in_a_browser_runs_a_task_on_a_worker(project, tmp_path):
             page.get(url[1] + url[2])
             eventually(lambda: not page.execute_script("return document.getElementById('jupyterlab-splash')"))
             page.find_element(By.CSS_SELECTOR, ".jp-LauncherCard[data-category=Notebook]").click()
-            page.find_element(By.CSS_SELECTOR, ".jp-Notebook-ExecutionIndicator[data-status=idle]")
+            # JupyterLab drops a cell that is run before there is a kernel, and its toolbar says "idle" by then.
+            eventually(lambda: "(the cluster's) | Idle" in page.find_element(By.ID, "jp-main-statusbar").text)
             page.find_element(By.CSS_SELECTOR, ".jp-Notebook .cm-content").click()
             task = "lambda: os.environ['TEAM'] + '-on-' + os.environ['RAYFORM_GROUP']"
             keys = ActionChains(page).send_keys(f"import os, ray; ray.init(); ray.get(ray.remote({task}).remote())")

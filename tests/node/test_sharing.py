@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 import uv
@@ -62,6 +63,23 @@ def test_packages_come_with_their_bytecode_and_commands_that_run_in_the_new_venv
 
 def test_another_version_or_platform_is_left_to_the_index(fetched):
     assert fetched(origin="arm") == fetched(["one==2.0"]) == []
+
+
+def test_only_a_node_with_the_same_indexes_and_hashes_may_give_packages():
+    def origin(*requirements, **variables):
+        wanted = SimpleNamespace(requirements=requirements, variables=variables)
+        environment = SimpleNamespace(recipe=SimpleNamespace(of=lambda group: wanted))
+        return building._origin(SimpleNamespace(version="3.11.9"), environment, "cpu")
+
+    assert origin("one==1.0") == origin("one==1.0", "two", TEAM="ml")
+    others = [
+        origin("one==1.0"),
+        origin("one==1.0 --hash=sha256:aa"),
+        origin("one==1.0 --hash=sha256:bb"),
+        origin("one==1.0", "--index-url=https://example.com/simple"),
+        origin("one==1.0", UV_TORCH_BACKEND="cpu"),
+    ]
+    assert len(set(others)) == len(others)
 
 
 @pytest.mark.parametrize("change", ["edit", "remove", "compile"])
