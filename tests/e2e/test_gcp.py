@@ -62,6 +62,7 @@ def test_up_and_destroy(life, monkeypatch):
 @pytest.mark.extended
 def test_fallback_scaling_a_change_and_a_second_life_with_the_same_bucket(life, registry, tmp_path):
     spot_machines_that_are_refused_late_give_way_to_on_demand_ones(life)
+    the_fallback_machine_outlives_the_heads_ray(life)
     the_head_launches_a_worker_on_demand(life)
     another_machine_sees_no_change_though_a_newer_image_is_out(life, tmp_path)
     a_changed_group_is_replaced_under_a_running_head(life)
@@ -186,6 +187,17 @@ def spot_machines_that_are_refused_late_give_way_to_on_demand_ones(life):
     with life.gcp.failing(no_spot):
         life.up(workers={"t4": {"min": 1, "spot": {"fallback": True}}})
     assert [each["scheduling"]["provisioningModel"] for each in life.gcp.instances()] == ["STANDARD"] * 2
+
+
+def the_fallback_machine_outlives_the_heads_ray(life):
+    def ray_nodes():
+        status = life.project.status()
+        return {each["id"] for each in status["nodes"]} if status["healthy"] else set()
+
+    machines, before = sorted(each["name"] for each in life.gcp.instances()), eventually(ray_nodes)
+    life.project.rayform("ssh", "pkill -KILL -x gcs_server")
+    eventually(lambda: len(ray_nodes() - before) == 2)
+    assert sorted(each["name"] for each in life.gcp.instances()) == machines
 
 
 def a_changed_group_is_replaced_under_a_running_head(life):

@@ -45,6 +45,20 @@ def test_rays_report_gives_the_living_nodes_and_the_refused_launches():
     assert state.refusals == {Refusal("gpu", "no quota", 7)}
 
 
+def test_a_node_that_has_joined_since_the_last_report_is_not_counted_as_starting_too(monkeypatch):
+    from ray.autoscaler.v2.instance_manager.reconciler import Reconciler
+
+    instances = [InstanceUtil.new_instance(name, "cpu", Instance.RAY_INSTALLING) for name in "ab"]
+    instances[0].cloud_instance_id, instances[1].cloud_instance_id = "i-joined", "i-booting"
+    monkeypatch.setattr(Reconciler, "_get_im_instances", lambda manager: (instances, 1))
+    monkeypatch.setattr(Reconciler, "_fill_autoscaling_state", Reconciler._fill_autoscaling_state)
+    monitor._report_the_clouds_ids()
+    reply, config = GetClusterStatusReply(), Mock(get_provider_instance_type=str)
+    Reconciler._fill_autoscaling_state(None, reply.autoscaling_state, autoscaling_config=config)
+    reply.cluster_resource_state.node_states.add(instance_id="i-joined", status=NodeStatus.IDLE)
+    assert [each.id for each in RayState.from_reply(reply).starting] == ["i-booting"]
+
+
 def test_a_refused_launch_is_reported_with_what_the_cloud_said(monkeypatch):
     def reported():
         error = LaunchNodeError("gpu", 1, "request", time.time_ns(), cause=RuntimeError("VcpuLimitExceeded"))

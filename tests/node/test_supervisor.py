@@ -10,6 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from rayform.node import atomic, paths
+from rayform.node.ledger import Billed
 from rayform.node.messages import RayNode, StartingNode
 from rayform.node.ray_adapter.state import RayState, Refusal
 from rayform.node.supervisor import autoscaler, end_cluster, ending, steering
@@ -26,8 +27,9 @@ WORKERS = {"cpu": {"machine": ["c5.large", "c5a.large"], "min": 2, "max": 4}}
 class Head:
     def __init__(self):
         self.reported, self.told, self.autoscaler_calls = {}, [], []
-        self.jobs = {}
-        self.supervisor = Supervisor(self, Meter(), STARTED)
+        self.jobs, self.machines, meter = {}, [], Meter()
+        meter._provider = SimpleNamespace(billed=lambda: self.machines)
+        self.supervisor = Supervisor(self, meter, STARTED)
         self.first, self.second = self.config()["metadata"]["rayform"]["groups"]["cpu"]["node_types"]
 
     def job_ids(self):
@@ -75,6 +77,28 @@ def test_the_autoscaler_waits_until_a_new_config_allows_the_nodes_of_a_fallback_
     for _ in range(2):
         steering.wait_until_steered()
     assert limits == [[(0, 2), (2, 2)]]
+
+
+def test_the_autoscaler_waits_however_long_the_supervisor_is_away_and_says_so_once(head, monkeypatch, capsys):
+    slept = []
+
+    def sleep(seconds):
+        slept.append(seconds)
+        if len(slept) == 100:
+            head.step()
+
+    monkeypatch.setattr(steering.time, "sleep", sleep)
+    monkeypatch.setattr(steering.time, "monotonic", lambda: 10 * len(slept))
+    steering.wait_until_steered()
+    assert len(slept) == 100
+    assert capsys.readouterr().err.count("waiting for rayform's supervisor") == 1
+
+
+def test_machines_of_a_fallback_type_stay_while_a_new_ray_does_not_know_them_yet(head):
+    head.machines = [Billed(name, head.second, "", STARTED) for name in "ab"]
+    head.machines.append(Billed("ended", head.second, "", STARTED, end=STARTED))
+    assert head.step() == [(0, 2), (2, 2)]
+    assert head.step(report_version=1, starting=[StartingNode(id="a", node_type=head.second)]) == [(1, 3), (1, 1)]
 
 
 def test_a_refused_machine_gives_way_to_the_next_until_a_node_joins(head):

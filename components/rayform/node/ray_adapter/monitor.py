@@ -34,6 +34,7 @@ def run(command_line: list[str], checked_launch: Callable[..., None], before_a_r
     _check_each_launch(checked_launch, pace)
     _number_reports_from_the_clock()
     _report_the_clouds_reason()
+    _report_the_clouds_ids()
     _spare_the_head(os.environ["RAY_CLOUD_INSTANCE_ID"])
     _hide_restarted_nodes()
     _keep_pace(pace, before_a_round)
@@ -76,6 +77,21 @@ def _report_the_clouds_reason() -> None:
         return updated
 
     InstanceManager._update_instance = staticmethod(with_details)
+
+
+def _report_the_clouds_ids() -> None:
+    """Names a starting node as the cloud does, and as its Ray will. Ray's own id for it shows nowhere else."""
+    from ray.autoscaler.v2.instance_manager.reconciler import Reconciler
+
+    with_own_ids = Reconciler._fill_autoscaling_state
+
+    def with_the_clouds(instance_manager: Any, autoscaling_state: Any, **others: Any) -> None:
+        with_own_ids(instance_manager, autoscaling_state, **others)
+        ids = {each.instance_id: each.cloud_instance_id for each in Reconciler._get_im_instances(instance_manager)[0]}
+        for each in autoscaling_state.pending_instances:
+            each.instance_id = ids.get(each.instance_id) or each.instance_id
+
+    Reconciler._fill_autoscaling_state = staticmethod(with_the_clouds)
 
 
 def _check_each_launch(checked_launch: Callable[..., None], pace: Pace) -> None:

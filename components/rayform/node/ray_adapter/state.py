@@ -80,12 +80,15 @@ class RayState:
                 if node.status in statuses
             ]
 
+        working, draining = nodes(NodeStatus.RUNNING, NodeStatus.IDLE), nodes(NodeStatus.DRAINING)
+        joined = {node.instance for node in working + draining}  # The autoscaler's report is some seconds old.
         return cls(
-            nodes=nodes(NodeStatus.RUNNING, NodeStatus.IDLE),
-            draining=nodes(NodeStatus.DRAINING),
+            nodes=working,
+            draining=draining,
             starting=[
                 StartingNode(id=each.instance_id, node_type=each.ray_node_type_name)
                 for each in scaling.pending_instances
+                if each.instance_id not in joined
             ],
             refusals=frozenset(
                 Refusal(each.ray_node_type_name, each.reason.removeprefix("launch failed with "), each.failed_ts)

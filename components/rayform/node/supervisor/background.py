@@ -10,7 +10,7 @@ import time
 import traceback
 from collections.abc import Callable
 
-_FIRST_STEPS = threading.Lock()
+FIRST_STEPS = threading.Lock()
 
 
 def repeat(step: Callable[[], None], every_seconds: float) -> None:
@@ -19,7 +19,7 @@ def repeat(step: Callable[[], None], every_seconds: float) -> None:
         while True:
             time.sleep(every_seconds)
             try:
-                with contextlib.nullcontext() if has_run else _FIRST_STEPS:
+                with contextlib.nullcontext() if has_run else FIRST_STEPS:
                     step()
                 has_run = True
             except Exception:

@@ -6,6 +6,7 @@ import contextlib
 import json
 import threading
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -63,6 +64,10 @@ class Meter:
             ledger = self.ledger.model_copy(deep=True)
             ledger.update(listing, self.prices, time.time())
             self._keep(ledger)
+
+    def running(self) -> Counter[str]:
+        """Asks the cloud how many machines each node type has."""
+        return Counter(each.node_type for each in self._provider.billed() if each.end is None)
 
     def note(self, **facts: float) -> None:
         with self._lock:

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import math
+import sys
 import time
 from collections import Counter
+from functools import cached_property
 
 from pydantic import TypeAdapter
 
@@ -13,13 +15,14 @@ from ..messages import ClusterMetadata, GroupLimits, Trouble
 from ..prices import dollars
 from ..ray_adapter.autoscaler_log import SetupFailures
 from ..ray_adapter.state import Ray, RayState, Refusal
+from . import background
 from .group_policy import GroupPolicy
 from .hourly_cap import OVER_BUDGET
 from .meter import Meter
 
 _BY_GROUP = TypeAdapter(dict[str, Trouble])
 _STEERED = "rayform_steered"
-_LONGEST_WAIT = 60
+_USUAL_WAIT = 60
 
 
 class Steering:
@@ -39,6 +42,8 @@ class Steering:
         groups = {name: group for name, group in metadata.groups.items() if name != "head"}
         alive = Counter(node.node_type for node in state.nodes)
         starting = Counter(node.node_type for node in state.starting)
+        if not state.report_version and _has_fallbacks(metadata):
+            starting = self._machines_at_the_start - alive
         self._inform_policies(groups, state, alive, now)
 
         troubles = {}
@@ -62,6 +67,12 @@ class Steering:
             atomic.write_text(paths.ray_config(), json.dumps(config))
         if troubles != read_troubles():
             atomic.write_text(paths.state(paths.TROUBLES), _BY_GROUP.dump_json(troubles).decode())
+
+    @cached_property
+    def _machines_at_the_start(self) -> Counter[str]:
+        """A Ray that has been started again knows no worker until its autoscaler has reported."""
+        with background.FIRST_STEPS:
+            return self._meter.running()
 
     def _affordable(self, node_type: str, metadata: ClusterMetadata, in_ray: Counter[str]) -> tuple[float, str]:
         """How many such nodes `budget.hourly` allows, and a reason if it allows no more. It never removes one."""
@@ -115,12 +126,15 @@ def _has_fallbacks(metadata: ClusterMetadata) -> bool:
 
 def wait_until_steered() -> None:
     """For the autoscaler. A new config allows no node of a fallback type, so it would remove those that run."""
-    deadline = time.monotonic() + _LONGEST_WAIT
-    while time.monotonic() < deadline:
+    tell_at = time.monotonic() + _USUAL_WAIT
+    while True:
         with contextlib.suppress(OSError, ValueError):  # It is being sent.
             config = json.loads(paths.ray_config().read_text())
             if _STEERED in config["metadata"] or not _has_fallbacks(ClusterMetadata.in_config(config)):
                 return
+        if time.monotonic() >= tell_at:
+            print("No node is added or removed: the autoscaler is waiting for rayform's supervisor.", file=sys.stderr)
+            tell_at = math.inf
         time.sleep(0.1)
 
 
