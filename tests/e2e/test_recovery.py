@@ -80,10 +80,12 @@ def run_until_it_moves(aws, project, worker, meanwhile):
 def test_after_a_reboot_ray_runs_on_the_same_machines_and_its_job_has_failed(aws, project, head, worker):
     project.submit("cut-short", "sleep 3600")
     project.rayform("ssh", "echo kept | tee ~/notes >/scratch/notes")
+    project.rayform("ssh", "mkdir /scratch/data; echo kept >/scratch/data/notes; sudo mkdir /fast")
+    project.rayform("ssh", "echo /scratch/data /fast none bind,noauto | sudo tee -a /etc/fstab")
     aws.hosts.reboot(head)
     eventually(lambda: project.status()["agents"].keys() == {head, worker.id}, 180)
     assert (project.status()["problems"], project.job("cut-short")) == ([], "FAILED")
-    assert project.rayform("ssh", "cat ~/notes /scratch/notes").split()[-2:] == ["kept", "kept"]
+    assert project.rayform("ssh", "cat ~/notes /scratch/notes /fast/notes").split()[-3:] == ["kept"] * 3
     assert project.python_on_head("result = ray.get(on_group('main', lambda: socket.gethostname()))") == worker.id
 
 

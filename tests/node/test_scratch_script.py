@@ -38,7 +38,7 @@ elif name == "sleep":
     for disk in disks.values():
         disk["children"] = ["lvm ext4 /opt/dlami/nvme"] if "Instance" in disk["model"] else []
 elif name in ("mdadm", "mkfs.ext4", "mount"):
-    state["did"].append(" ".join([name, *(a for a in arguments if a.startswith(("/dev/", "/opt", "LABEL")))]))
+    state["did"].append(" ".join([name, *(a for a in arguments if a.startswith(("/dev/", "/opt", "/fast", "LABEL")))]))
     state["mounted"] |= name == "mount"
     if name == "mkfs.ext4":
         disks[devices[0]] |= {"fs": "ext4", "ours": True}
@@ -56,12 +56,13 @@ def machine(tmp_path):
     tools, state = tmp_path / "bin", tmp_path / "disks.json"
     tools.mkdir()
     disk_tools = ("lsblk", "wipefs", "blkid", "mountpoint", "mdadm", "mkfs.ext4", "mount")
-    for name in (*disk_tools, "sudo", "systemctl", "sleep", "mkdir", "chmod"):
+    for name in (*disk_tools, "sudo", "systemctl", "sleep", "mkdir", "chmod", "install"):
         (tools / name).write_text(f"#!{sys.executable} -S\n{TOOL}")
         (tools / name).chmod(0o755)
-    for name in ("dirname", "sed", "tail", "tee", "tr"):
+    for name in ("dirname", "findmnt", "sed", "tail", "tee", "tr"):
         (tools / name).symlink_to(shutil.which(name))
     (tmp_path / ".rayform").mkdir()
+    (tmp_path / "fstab").touch()
 
     def run(*local, model=LOCAL, others=None, **changes):
         """With no disks given, runs again on the same machine. Returns what was done, and the output."""
@@ -73,6 +74,7 @@ def machine(tmp_path):
         state.write_text(json.dumps(json.loads(state.read_text()) | {"did": []} | changes))
         script = REPOSITORY / "components/rayform/node/setup/scratch.sh"
         environment = {"PATH": str(tools), "HOME": str(tmp_path), "DISKS": str(state), "RAYFORM_GROUP": "g"}
+        environment["LIBMOUNT_FSTAB"] = str(tmp_path / "fstab")
         result = subprocess.run(
             [shutil.which("bash"), script, "/scratch", model], env=environment, capture_output=True, text=True
         )
@@ -98,6 +100,16 @@ def test_several_disks_are_striped_once(machine):
     assert machine({}, {})[0] == ["mdadm /dev/md/rayform /dev/nvme1n1 /dev/nvme2n1", "mkfs.ext4 /dev/md/rayform", MOUNT]
     assert machine()[0] == []
     assert machine(mounted=False)[0] == [MOUNT]  # after a reboot
+
+
+def test_folders_that_fstab_binds_elsewhere_are_bound_once_the_disks_are_there(machine, tmp_path):
+    entries = [
+        r"/scratch/my\040data /fast\040data none bind,noauto",
+        "/srv/other /fast-too none bind,noauto",
+        "/scratch/swapfile none swap noauto",
+    ]
+    (tmp_path / "fstab").write_text("\n".join(entries))
+    assert machine({"fs": "ext4", "ours": True})[0] == [MOUNT, "mount /fast data"]
 
 
 def test_an_array_from_a_run_that_was_cut_short_is_finished(machine):

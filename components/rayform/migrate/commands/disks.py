@@ -43,6 +43,7 @@ def _bind(point: str, item: Item, node: Node) -> None:
         node.software.run_options.append(f"-v {folder}:{point}")
     else:
         command += f" && sudo mkdir -p {shlex.quote(point)} && sudo mount --bind {folder} {shlex.quote(point)}"
+        command += f" && echo '{folder} {point} none bind,noauto' | sudo tee -a /etc/fstab"  # For a reboot.
     if command not in node.software.host_setup:
         node.software.host_setup.append(command)
         item.remarks.append(f"{point} is bound to {folder}, on the local disks")

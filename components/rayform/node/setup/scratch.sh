@@ -64,9 +64,23 @@ mount_disks() {
     fi
 }
 
+# systemd would bind them at boot, before the disks are mounted. So their entries say `noauto`.
+bind_what_fstab_names() {
+    local source target
+    while read -r source target; do
+        printf -v source %b "$source"
+        printf -v target %b "$target"
+        if [[ $source == "$folder"/* && ! $source -ef $target ]]; then
+            [[ -e $source ]] || as_root install -d -m 1777 "$source" # A stop of the machine wipes its local disks.
+            attempt "binding $source" as_root mount --bind "$source" "$target"
+        fi
+    done < <(findmnt --fstab --options bind --noheadings --raw --output SOURCE,TARGET)
+}
+
 as_root mkdir -p "$folder"
 if [[ -n $model ]] && ! mountpoint -q "$folder"; then
     mapfile -t disks < <(local_disks)
     if ((${#disks[@]})); then mount_disks; else echo "No local NVMe disk was found; $folder is on the root disk."; fi
 fi
 as_root chmod 1777 "$folder"
+bind_what_fstab_names
