@@ -76,7 +76,9 @@ def test_a_machine_without_gpus_gets_the_image_that_has_efa(cloud):
     assert "deeplearning" in request["ImageId"]
 
 
-@pytest.mark.parametrize(("machine", "has_tier_1"), [("n2-standard-32", True), ("a2-highgpu-8g", False)])
+@pytest.mark.parametrize(
+    ("machine", "has_tier_1"), [("n2-standard-32", True), ("n2d-standard-32", False), ("a2-highgpu-8g", False)]
+)
 def test_gcp_gets_gvnic_compact_placement_and_tier_1_where_there_is_one(machine, has_tier_1):
     request = node_type(GCP, **group(machine=machine, fast_network=True))["node_config"]
     assert (request["networkInterfaces"][0]["nicType"], len(request["resourcePolicies"])) == ("GVNIC", 1)

@@ -51,8 +51,9 @@ _LOCAL_SSD_COUNTS: dict[str, dict[int, tuple[int, ...]]] = {
 }
 """By series, and then from so many vCPUs upwards. From Google's page "About Local SSD disks"."""
 _NO_COMPACT_PLACEMENT = ("c4a", "e2", "f1", "g1", "n1", "n4", "n4a", "n4d", "t2a", "t2d", "x4")
-_TIER_1_FROM_CPUS = {"n2": 32, "n2d": 32, "c2": 30, "c2d": 32, "c3": 44, "c3d": 30, "c4": 48, "c4a": 32, "c4d": 48}
+_TIER_1_FROM_CPUS = {"n2": 32, "n2d": 48, "c2": 30, "c2d": 32, "c3": 44, "c3d": 30, "c4": 48, "c4a": 32, "c4d": 48}
 _TIER_1_FROM_CPUS |= {"m3": 64, "z3": 88}
+"""Where in doubt, the larger size: a machine that asks for a tier which it lacks is not launched."""
 
 
 @dataclass(frozen=True)
