@@ -5,8 +5,6 @@ Stacks have this command line and the names of its steps in their state.
 
 import os
 
-from rayform.launch.drift import check_drift
-from rayform.launch.gate import check_before_update
 from rayform.launch.process import run_step
 from rayform.launch.request import (
     LAST_OUTPUT_VARIABLE,
@@ -18,18 +16,22 @@ from rayform.launch.request import (
     Secrets,
 )
 from rayform.launch.teardown import new_revision, reserve_name, tear_down
-from rayform.launch.up import up
 from rayform.targets import open_fleet
 
 
 def run(step: str, text: str, secrets: Secrets) -> str | None:
+    """Each step is a process of its own, so it imports only what it needs."""
     memory = os.environ.pop(LAST_OUTPUT_VARIABLE, "")
     if step == "down":
         tear_down(text, secrets, open_fleet)
         return None
     if step == "gate":
+        from rayform.launch.gate import check_before_update
+
         return check_before_update(Request.model_validate_json(text), secrets, memory, open_fleet)
     if step == "drift":
+        from rayform.launch.drift import check_drift
+
         is_preview = bool(os.environ.get(PREVIEW_VARIABLE))
         return check_drift(Request.model_validate_json(text), secrets, open_fleet, is_preview).model_dump_json()
     request = LaunchRequest.model_validate_json(text)
@@ -38,6 +40,8 @@ def run(step: str, text: str, secrets: Secrets) -> str | None:
     if step == "claim":
         return reserve_name(request, secrets, open_fleet(request, secrets))
     if step == "up":
+        from rayform.launch.up import up
+
         return up(request, secrets, open_fleet(request, secrets), os.environ[LAUNCH_VARIABLE], memory)
     raise ValueError(f"there is no step {step!r}")
 
