@@ -30,6 +30,9 @@ def cloud():
 
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     yield Cloud()
+    for task in (left := asyncio.all_tasks(loop)):  # A program that fails leaves registrations waiting.
+        task.cancel()
+    loop.run_until_complete(asyncio.gather(*left, return_exceptions=True))
     loop.close()
 
 
