@@ -36,6 +36,10 @@ class Cluster(Project):
     def nodes(self):
         return {path.parent.name for path in self.home.glob(".rayform/*/nodes/*/tags.json")}
 
+    def groups_in_ray(self):
+        """Ray hands a new actor to any node that it takes for alive, and the actor dies with it."""
+        return self.python_on_head("result = sorted(n['Labels']['rayform/group'] for n in ray.nodes() if n['Alive'])")
+
     def version(self, group):
         return self.python_on_head(f"result = ray.get(on_group('{group}', lambda: os.environ['VERSION']))")
 
@@ -81,6 +85,7 @@ def test_packages_change_live_and_one_groups_ray_restarts_on_the_same_node(clust
     restarting = {"other": {"env": {"RAY_memory_usage_threshold": "0.99"}}}
     output = cluster.change_for_good(software=software, workers=restarting).up()
     assert "Ray restarts on the same machines, which keep their disks (groups: other)." in output
+    assert cluster.groups_in_ray().count("other") == 1
     cluster.start_probe("new", seen)
     assert cluster.probe(["old", "new"], "train") == [[[None, None]] * 2, [["1.0", None]] * 2]
     assert [each[1] for each in cluster.probe(["old", "new"], "other")] == [[None, "0.99"], ["1.0", "0.99"]]
@@ -174,6 +179,7 @@ def test_a_busy_cluster_is_waited_for_and_then_interrupted_and_shuts_down_only_w
     output, _ = up.communicate(timeout=200)
     assert up.returncode == 0, output
     assert not [name for name in cluster.nodes() if name.startswith("train")]
+    assert "train" not in cluster.groups_in_ray()
 
     cluster.start_work("other")
     before, rebuild = cluster.nodes(), {"head": {"labels": {"a": "b"}}, "workers": {"train": None}}

@@ -26,7 +26,7 @@ class Cluster(FakeFleet):
         super().__init__()
         self.steps, self.work, self.made, self.answer = [], [], 0, {}
         self.reachable, self.fault, self.workers_say = True, lambda: None, ""
-        self.output, self.late = "", None
+        self.output, self.late, self.retired = "", None, []
 
     def up(self, when_busy="refuse", **changes):
         self.request = request_of(SPEC, {"when_busy": when_busy, "timeout": 1}, **changes)
@@ -79,6 +79,9 @@ class Cluster(FakeFleet):
             workers = [each.id + "!" * each.restarts for each in update.workers]
             self.steps += [" ".join([step, *workers]) for step in update.steps[: 1 if self.workers_say else None]]
             return subprocess.CompletedProcess(command, 0, self.workers_say, "")
+        if "retire_workers.py" in command:
+            self.retired += [each for each in given.split() if each in self.ids()]
+            return subprocess.CompletedProcess(command, 1, "", "GCS did not answer")
         if "start_job.py" in command:
             self.steps.append("job")
             return subprocess.CompletedProcess(command, 0, '{"name": "job-1", "is_new": true}', "")
@@ -151,7 +154,7 @@ def test_a_worker_that_joins_during_an_update_does_not_keep_the_old_software(clu
     cluster.up(software={"pip": "six"})
     assert (cluster.steps[3], cluster.steps[-1]) == ("switch cpu-2", "catch up gpu-3")
     cluster.up(workers={"gpu": {"env": {"RAY_new": "1"}}})
-    assert cluster.terminated == [["gpu-3"]]
+    assert cluster.terminated == [cluster.retired] == [["gpu-3"]]
 
 
 @pytest.mark.software
@@ -187,6 +190,11 @@ def test_only_the_nodes_whose_settings_changed_are_replaced_and_not_under_runnin
     assert (cluster.steps, cluster.terminated) == ([], [])
     cluster.up("interrupt", **changes)
     assert cluster.ids() == left
+
+
+def test_a_worker_is_first_taken_out_of_ray_and_is_terminated_though_that_fails(cluster):
+    cluster.up(workers={"gpu": None})
+    assert cluster.terminated == [cluster.retired] == [["gpu-3"]]
 
 
 def test_a_failed_update_gives_the_autoscaler_its_old_config_and_removes_no_node(cluster):

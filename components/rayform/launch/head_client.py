@@ -1,9 +1,10 @@
 """The launcher's side of its talk with the head. The head may still run an earlier release's scripts."""
 
+import contextlib
 import json
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pydantic import TypeAdapter
 
@@ -90,6 +91,11 @@ class HeadClient:
         output = self.run(f"python -B {SENT_FOLDER}/update_workers.py", timeout, update.model_dump_json())
         if failure := set_up_failure(output):
             raise LaunchError(failure)
+
+    def retire_workers(self, ids: Iterable[str]) -> None:
+        """Takes them out of Ray. It never fails, as they must be terminated in any case."""
+        with contextlib.suppress(HeadError):
+            self.run(f"python -B {SENT_FOLDER}/retire_workers.py", given=" ".join(ids))
 
     def start_job(self, request: RunRequest) -> RunAnswer:
         output = self.run(f"python -B {SENT_FOLDER}/start_job.py", given=request.model_dump_json())

@@ -15,7 +15,7 @@ _WAIT_SECONDS = 30
 def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = ()) -> ClusterStatus:
     """Returns once the autoscaler and the minimum workers are alive.
 
-    The `removed` nodes do not count, though Ray lists them as alive until they have missed their health checks.
+    The `removed` nodes do not count, even if the head has failed to take them out of Ray.
     """
     said = ""
     while True:

@@ -62,6 +62,7 @@ class Rollout:
         if self._workers:
             self._on_workers("catch up")
         if too_old:
+            self._client.retire_workers(too_old)
             sweep(self._fleet, lambda node: node.id in too_old)
         return too_old
 

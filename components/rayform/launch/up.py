@@ -177,6 +177,8 @@ class _Launch:
         try:
             if stale := [node for node in fleet.nodes() if is_stale(node)]:
                 say(f"Removing {len(stale)} node(s) with old settings")
+                if not must_start_ray:
+                    client.retire_workers(node.id for node in stale)
                 sweep(fleet, is_stale)
             own_tags = self.request.metadata.tags
             fleet.tag([node for node in fleet.nodes() if not own_tags.items() <= node.tags.items()], own_tags)

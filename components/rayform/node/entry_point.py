@@ -13,6 +13,7 @@ ON_VMS = {
     "has_joined": "supervisor.has_joined",
     "monitoring": "monitoring",
     "place_files": "software.files",
+    "retire_workers": "supervisor.retire_workers",
     "software": "software.main",
     "start_job": "supervisor.specs_job",
     "status": "supervisor.status",

@@ -6,7 +6,8 @@ import os
 import re
 import shlex
 import socket
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,7 @@ DASHBOARD = f"http://127.0.0.1:{os.environ.get('RAYFORM_DASHBOARD_PORT', USUAL_P
 
 _RAYS_LIBRARIES = re.compile(r"ray\.(air|dashboard|data|serve|train|tune)\.")
 _MOST_DEMANDS = 200
+_DECLARED_DEAD_WITHIN = 90
 _JOB_KEY, _JOB_NAMESPACE, _OWN_NAMESPACE = b"_ray_internal_job_info_", b"job", b"rayform"
 _FORGOTTEN, _NEEDED = b"forgotten-nodes", b"needed-environments"
 
@@ -141,6 +143,20 @@ class Ray:
     def forget(self, node_ids: Iterable[str]) -> None:
         """Hides these nodes from the autoscaler and from us, as their machines will start a new Ray."""
         self._put_list(_FORGOTTEN, [*_list(self._gcs, _FORGOTTEN), *node_ids])
+
+    def shut_down(self, node_ids: Collection[str]) -> None:
+        """Has these nodes leave Ray, and returns once Ray knows that they have.
+
+        Ray takes a node that was simply killed for alive for up to a minute, and new actors that it sends there die.
+        """
+        self._gcs.drain_nodes([bytes.fromhex(each) for each in node_ids], timeout=10)
+        deadline = time.monotonic() + _DECLARED_DEAD_WITHIN
+        while time.monotonic() < deadline:
+            reply = GetClusterStatusReply.FromString(self._gcs.get_cluster_status(timeout_s=10))
+            nodes = reply.cluster_resource_state.node_states
+            if not any(each.node_id.hex() in node_ids and each.status != NodeStatus.DEAD for each in nodes):
+                return
+            time.sleep(0.1)
 
     def needed_environments(self) -> list[str]:
         return _list(self._gcs, _NEEDED)

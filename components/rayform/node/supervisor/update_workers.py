@@ -91,7 +91,9 @@ def main() -> None:
         if step == "switch" and restarted and not update.head_restarts:
             from ..ray_adapter.state import Ray
 
-            Ray().forget(restarted)
+            ray = Ray()
+            ray.forget(restarted)
+            ray.shut_down(restarted)
         if updater and (failures := updater.failures(step)):
             print(f"\n{failures[0]}" + f" (and {len(failures) - 1} more)" * (len(failures) > 1))
             return
