@@ -30,8 +30,10 @@ class SharedConnection:
 
     def open(self, environment: Mapping[str, str], idle_seconds: int) -> None:
         """Connects in the background. The connection outlives this process until it has been idle for so long."""
-        is_first, self._is_started = not self._is_started, True
-        if self._socket and is_first and not self.control("check"):
+        if self._is_started:
+            return
+        self._is_started = True
+        if self._socket and not self.control("check"):
             self._socket.unlink(missing_ok=True)
             options = [f"-oControlPath={self._socket}", "-oControlMaster=yes", f"-oControlPersist={idle_seconds}"]
             quiet = subprocess.DEVNULL

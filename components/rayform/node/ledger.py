@@ -32,6 +32,10 @@ class Billed:
     end: float | None = None
 
 
+def running_by_type(listing: Iterable[Billed]) -> Counter[str]:
+    return Counter(each.node_type for each in listing if each.end is None)
+
+
 class Line(BaseModel):
     node_type: str
     rate: float | None

@@ -135,8 +135,11 @@ class Ray:
         self._address = f"{head}:{GCS_PORT}"
         self._gcs = GcsClient(self._address)
 
+    def _status(self, timeout: int) -> Any:
+        return GetClusterStatusReply.FromString(self._gcs.get_cluster_status(timeout_s=timeout))
+
     def state(self, timeout: int = 30) -> RayState:
-        reply = GetClusterStatusReply.FromString(self._gcs.get_cluster_status(timeout_s=timeout))
+        reply = self._status(timeout)
         drop_forgotten(reply.cluster_resource_state, self._gcs)
         return RayState.from_reply(reply)
 
@@ -147,13 +150,12 @@ class Ray:
     def shut_down(self, node_ids: Collection[str]) -> None:
         """Has these nodes leave Ray, and returns once Ray knows that they have.
 
-        Ray takes a node that was simply killed for alive for up to a minute, and new actors that it sends there die.
+        Ray needs up to a minute to notice that a node was killed, and new actors that it sends there die.
         """
         self._gcs.drain_nodes([bytes.fromhex(each) for each in node_ids], timeout=10)
         deadline = time.monotonic() + _DECLARED_DEAD_WITHIN
         while time.monotonic() < deadline:
-            reply = GetClusterStatusReply.FromString(self._gcs.get_cluster_status(timeout_s=10))
-            nodes = reply.cluster_resource_state.node_states
+            nodes = self._status(timeout=10).cluster_resource_state.node_states
             if not any(each.node_id.hex() in node_ids and each.status != NodeStatus.DEAD for each in nodes):
                 return
             time.sleep(0.1)

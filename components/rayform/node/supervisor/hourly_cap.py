@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from .. import paths
-from ..ledger import Billed
+from ..ledger import Billed, running_by_type
 from ..messages import ClusterMetadata
 from .meter import current_prices
 
@@ -58,4 +58,4 @@ class HourlyCap:
     def _running(self, listing: list[Billed]) -> Counter[str]:
         recent = {name for name, at in self._last_launch.items() if time.monotonic() - at < _LISTED_WITHIN}
         expected = Counter({name: self._expected[name] for name in recent | set(+self._under_way)})
-        return Counter(each.node_type for each in listing if each.end is None) | expected
+        return running_by_type(listing) | expected

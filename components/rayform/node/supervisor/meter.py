@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from .. import atomic, paths
-from ..ledger import LEDGER, Ledger
+from ..ledger import LEDGER, Ledger, running_by_type
 from ..prices import PRICES, Prices
 from ..ray_adapter import providers
 from .recorder import Recorder
@@ -67,7 +67,7 @@ class Meter:
 
     def running(self) -> Counter[str]:
         """Asks the cloud how many machines each node type has."""
-        return Counter(each.node_type for each in self._provider.billed() if each.end is None)
+        return running_by_type(self._provider.billed())
 
     def note(self, **facts: float) -> None:
         with self._lock:
