@@ -164,8 +164,9 @@ def test_a_disk_that_the_file_mounted_is_still_on_the_fast_disk(imported):
     own = "mountpoint -q /fast || (sudo mkfs.ext4 /dev/nvme1n1 && sudo mount /dev/nvme1n1 /fast)"
     tiles = imported(worker_setup_commands=[own])["workers"]["tiles"]
     assert "setup" not in tiles
-    assert "mount --bind /scratch/fast /fast" in tiles["host_setup"][0]
-    assert "'/scratch/fast /fast none bind,noauto' | sudo tee -a /etc/fstab" in tiles["host_setup"][0]
+    assert tiles["host_setup"][0].endswith(
+        "mount --bind /scratch/fast /fast && echo '/scratch/fast /fast none bind,noauto' | sudo tee -a /etc/fstab"
+    )
 
 
 def test_rays_default_node_types_and_image_are_understood(imported):
