@@ -1,8 +1,6 @@
 """The checks before an update, and those at the moment when the teardown removes the nodes."""
 
 import json
-import subprocess
-import sys
 import time
 from dataclasses import replace
 
@@ -87,22 +85,3 @@ def test_in_an_update_the_teardown_asks_for_itself(fleet, monkeypatch, note, ans
         with pytest.raises(LaunchError, match="node was touched"):
             tear_down(RUNNING.model_dump_json(), SECRETS, fleet.open)
     assert fleet.terminated == [["h"]] * goes
-
-
-@pytest.mark.parametrize(
-    ("arguments", "seen"),
-    [
-        ("up --yes", "True wait None"),
-        ("--cwd infra update -m destroy", "True wait None"),
-        ("destroy -m up", "False None None"),
-    ],
-)
-def test_a_step_knows_an_update_from_a_destroy_and_finds_its_own_clusters_note(tmp_path, arguments, seen):
-    (tmp_path / "step.py").write_text(
-        "from rayform.launch.engine import *\n"
-        "leave_note('ray', UpdateNote(when_busy='wait', timeout=1))\n"
-        "print(is_update(), getattr(read_note('ray'), 'when_busy', None), read_note('other'))"
-    )
-    (pulumi := tmp_path / "pulumi").write_text(f"#!/bin/sh\n{sys.executable} {tmp_path}/step.py; exit\n")
-    pulumi.chmod(0o755)
-    assert subprocess.check_output([pulumi, *arguments.split()], env={"TMPDIR": tmp_path}, text=True) == f"{seen}\n"

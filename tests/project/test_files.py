@@ -1,4 +1,5 @@
 import os
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -127,3 +128,24 @@ def test_a_requirement_that_would_fail_on_a_node_fails_at_preview(tmp_path, text
     write(tmp_path, {"r.txt": text})
     with pytest.raises(ValueError, match=message):
         flatten(tmp_path, "r.txt")
+
+
+def test_two_nodes_with_the_same_pid_place_files_on_one_file_system(tmp_path, monkeypatch):
+    def place_as(node):
+        (tmp_path / node / ".rayform").mkdir(parents=True)
+        with monkeypatch.context() as patch:
+            patch.setenv("HOME", str(tmp_path / node))
+            index = [{"target": str(tmp_path / "shared"), "archive": "a.tar"}]
+            place_files.place(index, lambda name: (tmp_path / name).open("rb"))
+
+    def copy_while_the_other_node_does(source, target):
+        monkeypatch.setattr(shutil, "copyfileobj", copy)
+        copy(source, target)
+        place_as("second")
+
+    write(tmp_path, {"src/a": "one", "src/b": "two"})
+    FileSet(tmp_path, "src", (), True).pack(tmp_path / "a.tar")
+    copy = shutil.copyfileobj
+    monkeypatch.setattr(shutil, "copyfileobj", copy_while_the_other_node_does)
+    place_as("first")
+    assert {path.name: path.read_text() for path in (tmp_path / "shared").iterdir()} == {"a": "one", "b": "two"}

@@ -15,7 +15,7 @@ from typing import IO, Any
 from rayform.client.connection import Call
 from rayform.client.places import UNWATCHED, NotThereError, Place, Progress, files_in
 from rayform.core.errors import LaunchError
-from rayform.node.buckets import draft_of
+from rayform.node.atomic import draft_in
 
 _ANNOUNCEMENT = b"RAYFORM-COPY "
 _NOT_THERE = 44
@@ -74,8 +74,7 @@ def unpack(tar: tarfile.TarFile, target: Path) -> None:
         path = target.joinpath(*below)
         if ".." in below or (below and not path.parent.resolve().is_relative_to(target)):
             raise tarfile.TarError(f"{member.name} would be written outside {target}")
-        draft = draft_of(path)
-        try:
+        with draft_in(path.parent) as draft:
             if member.isdir():
                 path.mkdir(exist_ok=True)
             elif member.issym():
@@ -86,8 +85,6 @@ def unpack(tar: tarfile.TarFile, target: Path) -> None:
                     shutil.copyfileobj(content, file, 2**20)
                 draft.chmod(member.mode & 0o755 | 0o600)
                 draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 class _Counted(io.RawIOBase):

@@ -7,7 +7,7 @@ looks at the `pulumi` process above it, and at a note that an earlier step of th
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+import time
 from pathlib import Path
 
 import psutil
@@ -19,6 +19,7 @@ from rayform.node import atomic
 _UPDATES = {"up", "update", "watch"}
 _OTHER_COMMANDS = {"destroy", "down", "dn", "preview", "pre", "refresh"}
 _PREFIX = "rayform-update-"
+_KEEP_SECONDS = 30 * 24 * 3600
 
 
 class UpdateNote(BaseModel):
@@ -33,29 +34,33 @@ def is_update() -> bool:
 
 
 def leave_note(component: str, note: UpdateNote) -> None:
-    for path in _own_notes():
-        if not psutil.pid_exists(int(path.name.split("-")[2])):
-            path.unlink(missing_ok=True)
+    # Notes go by age. One whose `pulumi` cannot be seen from here may belong to an update in another container.
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(FileNotFoundError):
+            if _is_ours(path) and time.time() - path.lstat().st_mtime > _KEEP_SECONDS:
+                path.unlink()
     if engine := _updating_engine():
-        atomic.write_text(Path(tempfile.gettempdir(), _name(engine, component)), note.model_dump_json())
+        atomic.write_text(_note_path(engine, component), note.model_dump_json())
 
 
 def read_note(component: str) -> UpdateNote | None:
     """There is none if the update has removed the cluster from the program."""
-    engine = _updating_engine()
-    found = [path for path in _own_notes() if engine and path.name == _name(engine, component)]
-    return UpdateNote.model_validate_json(found[0].read_text()) if found else None
+    with contextlib.suppress(FileNotFoundError):
+        if (engine := _updating_engine()) and _is_ours(path := _note_path(engine, component)):
+            return UpdateNote.model_validate_json(path.read_text())
+    return None
 
 
-def _name(engine: psutil.Process, component: str) -> str:
-    return f"{_PREFIX}{engine.pid}-{digest([engine.cmdline(), component])}"
+def _note_path(engine: psutil.Process, component: str) -> Path:
+    """Pids repeat, over time and between containers that share a temp folder."""
+    started, namespace = engine.create_time(), ""
+    if psutil.LINUX:  # There the start moves when the clock is set, and its distance from the boot does not.
+        started, namespace = round(started - psutil.boot_time(), 2), str(Path("/proc/self/ns/pid").readlink())
+    return Path(tempfile.gettempdir(), _PREFIX + digest([namespace, engine.pid, started, component]))
 
 
-def _own_notes() -> Iterator[Path]:
-    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}[0-9]*-*"):
-        with contextlib.suppress(FileNotFoundError):
-            if path.lstat().st_uid == os.getuid():
-                yield path
+def _is_ours(path: Path) -> bool:
+    return path.lstat().st_uid == os.getuid()
 
 
 def _updating_engine() -> psutil.Process | None:

@@ -9,6 +9,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
+from .atomic import draft_in
+
 Advance = Callable[[int], object]
 """Is told of each further count of bytes that has been copied."""
 
@@ -65,14 +67,10 @@ class Folder(Bucket):
         _copy(self._root / key, path, advance)
 
 
-def draft_of(path: Path) -> Path:
-    """Where a file is written before it gets its name, so that no reader sees half of it."""
-    return path.with_name(f".{path.name[:200]}.{os.getpid()}.draft")
-
-
 def _copy(source: Path, target: Path, advance: Advance) -> None:
-    shutil.copy(source, draft_of(target))
-    draft_of(target).replace(target)
+    with draft_in(target.parent) as draft:
+        shutil.copy(source, draft)
+        draft.replace(target)
     advance(target.stat().st_size)
 
 

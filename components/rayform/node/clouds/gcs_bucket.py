@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
-from ..buckets import Advance, Bucket, draft_of, unwatched
+from ..atomic import draft_in
+from ..buckets import Advance, Bucket, unwatched
 from .gcp_api import Api, GcpError, may_pass, retried
 
 _HOST = "https://storage.googleapis.com"
@@ -45,12 +46,10 @@ class GcsBucket(Bucket):
                 for piece in answer.iter_content(_PIECE):
                     advance(file.write(piece))
 
-        try:
-            with draft_of(path).open("wb") as file:
+        with draft_in(path.parent) as draft:
+            with draft.open("wb") as file:
                 retried(attempt, may_pass)
-            draft_of(path).replace(path)
-        finally:
-            draft_of(path).unlink(missing_ok=True)
+            draft.replace(path)
 
     def delete(self, key: str) -> None:
         self._api.call("DELETE", self._url_of(key))

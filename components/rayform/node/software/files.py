@@ -9,9 +9,11 @@ import os
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TypedDict
+
+from .. import atomic
 
 SENT = Path("~/.rayform-node/files")
 
@@ -59,7 +61,7 @@ def place(index: list[Entry], open_archive: Callable[[str], IO[bytes]]) -> None:
             _write(path, tar, member)
     above = {folder for entry in before["index"] for folder in Path(entry["target"]).expanduser().parents}
     _remove(gone - in_the_way, keep=folders | above)
-    with _draft_in(_record().parent) as draft:
+    with atomic.draft_in(_record().parent) as draft:
         draft.write_text(json.dumps({"index": index, "paths": list(map(str, members))}))
         draft.replace(_record())
 
@@ -76,7 +78,7 @@ def _write(path: Path, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
     """Writes by rename, so that a running job never reads half a file."""
     _own_folder(path.parent)
     writable = os.access(path.parent, os.W_OK)
-    with _draft_in(path.parent if writable else _record().parent) as draft:
+    with atomic.draft_in(path.parent if writable else _record().parent) as draft:
         if member.issym():
             draft.symlink_to(member.linkname)
         elif content := tar.extractfile(member):
@@ -87,15 +89,6 @@ def _write(path: Path, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
             draft.replace(path)
         else:
             subprocess.run(["sudo", "-n", "mv", "-fT", draft, path], check=True)
-
-
-@contextlib.contextmanager
-def _draft_in(folder: Path) -> Iterator[Path]:
-    draft = folder / f".rayform-{os.getpid()}"
-    try:
-        yield draft
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _remove(files: set[Path], keep: set[Path]) -> None:
