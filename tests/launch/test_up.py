@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import subprocess
 
 import pytest
@@ -155,6 +156,12 @@ def test_a_worker_that_joins_during_an_update_does_not_keep_the_old_software(clu
     assert (cluster.steps[3], cluster.steps[-1]) == ("switch cpu-2", "catch up gpu-3")
     cluster.up(workers={"gpu": {"env": {"RAY_new": "1"}}})
     assert cluster.terminated == [cluster.retired] == [["gpu-3"]]
+
+
+def test_a_worker_that_cannot_be_taken_out_of_ray_still_goes_and_the_user_is_told(cluster, capsys):
+    cluster.up(workers={"cpu": {"machine": "m6i.xlarge"}})
+    assert cluster.terminated == [["cpu-2"]]
+    assert re.search("(?s)Ray may send new work to them.*GCS did not answer", capsys.readouterr().err)
 
 
 @pytest.mark.software
