@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rayform.local import processes
+from rayform.node import atomic
 from rayform.node.paths import UPDATE_VARIABLE
 from rayform.node.ray_adapter import startup
 
@@ -57,9 +58,9 @@ class LocalNodes:
             return time.time()
 
     def write_tags(self, node: str, tags: Mapping[str, str]) -> None:
-        draft = self.root / node / f"tags.{uuid.uuid4().hex}"
-        draft.write_text(json.dumps(tags))
-        draft.replace(self.root / node / "tags.json")
+        with atomic.draft_in(self.root / node) as draft:
+            draft.write_text(json.dumps(tags))
+            draft.replace(self.root / node / "tags.json")
 
     def terminate(self, node: str) -> None:
         (self.root / node / "tags.json").unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from ray.autoscaler.command_runner import CommandRunnerInterface
 from ray.autoscaler.node_provider import NodeProvider
 
 from rayform.local.nodes import LocalNodes
+from rayform.node import atomic
 from rayform.node.ledger import Billed
 
 
@@ -119,4 +120,6 @@ def _copy(source: Path, target: Path) -> None:
 
 def _copy_by_rename(source: str, target: str) -> None:
     """As rsync does it, so that no reader sees half a file."""
-    Path(shutil.copy2(source, f"{target}.draft")).replace(target)
+    with atomic.draft_in(Path(target).parent) as draft:
+        shutil.copy2(source, draft)
+        draft.replace(target)

@@ -7,6 +7,7 @@ import os
 import socket
 from pathlib import Path
 
+from .. import atomic
 from .messages import JobSettings, NodeReport
 
 RUN = Path(__file__).parents[2]
@@ -25,9 +26,9 @@ class StopError(Exception):
 
 
 def write(name: str, text: str) -> None:
-    draft = RUN / f".{name}-{NODE}"
-    draft.write_text(text)
-    draft.replace(RUN / name)
+    with atomic.draft_in(RUN) as draft:
+        draft.write_text(text)
+        draft.replace(RUN / name)
 
 
 def names() -> set[str]:
