@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 import subprocess
 
 import pytest
@@ -27,7 +26,7 @@ class Cluster(FakeFleet):
         super().__init__()
         self.steps, self.work, self.made, self.answer = [], [], 0, {}
         self.reachable, self.fault, self.workers_say = True, lambda: None, ""
-        self.output, self.late, self.retired = "", None, []
+        self.output, self.late, self.retired, self.can_retire = "", None, [], True
 
     def up(self, when_busy="refuse", **changes):
         self.request = request_of(SPEC, {"when_busy": when_busy, "timeout": 1}, **changes)
@@ -81,8 +80,10 @@ class Cluster(FakeFleet):
             self.steps += [" ".join([step, *workers]) for step in update.steps[: 1 if self.workers_say else None]]
             return subprocess.CompletedProcess(command, 0, self.workers_say, "")
         if "retire_workers.py" in command:
+            if not self.can_retire:
+                return subprocess.CompletedProcess(command, 1, "", "GCS did not answer")
             self.retired += [each for each in given.split() if each in self.ids()]
-            return subprocess.CompletedProcess(command, 1, "", "GCS did not answer")
+            return subprocess.CompletedProcess(command, 0, "", "")
         if "start_job.py" in command:
             self.steps.append("job")
             return subprocess.CompletedProcess(command, 0, '{"name": "job-1", "is_new": true}', "")
@@ -158,10 +159,12 @@ def test_a_worker_that_joins_during_an_update_does_not_keep_the_old_software(clu
     assert cluster.terminated == [cluster.retired] == [["gpu-3"]]
 
 
-def test_a_worker_that_cannot_be_taken_out_of_ray_still_goes_and_the_user_is_told(cluster, capsys):
-    cluster.up(workers={"cpu": {"machine": "m6i.xlarge"}})
-    assert cluster.terminated == [["cpu-2"]]
-    assert re.search("(?s)Ray may send new work to them.*GCS did not answer", capsys.readouterr().err)
+@pytest.mark.software
+def test_a_late_worker_with_the_old_software_goes_even_if_it_cannot_be_taken_out_of_ray(cluster):
+    cluster.late, cluster.can_retire = "gpu-3", False
+    with pytest.raises(LaunchError, match="GCS did not answer"):
+        cluster.up(workers={"gpu": {"env": {"RAY_new": "1"}}})
+    assert cluster.terminated == [["gpu-3"]]
 
 
 @pytest.mark.software
@@ -199,7 +202,13 @@ def test_only_the_nodes_whose_settings_changed_are_replaced_and_not_under_runnin
     assert cluster.ids() == left
 
 
-def test_a_worker_is_first_taken_out_of_ray_and_is_terminated_though_that_fails(cluster):
+def test_a_worker_is_terminated_only_once_it_has_been_taken_out_of_ray(cluster):
+    cluster.can_retire = False
+    with pytest.raises(LaunchError, match=r"(?s)GCS did not answer.*Still running and billing.*1 x gpu"):
+        cluster.up(workers={"gpu": None})
+    assert (cluster.terminated, cluster.steps[-1]) == ([], "autoscaler.py resume")
+
+    cluster.can_retire = True
     cluster.up(workers={"gpu": None})
     assert cluster.terminated == [cluster.retired] == [["gpu-3"]]
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from rayform.core.errors import LaunchError
 from rayform.launch.fleet import Fleet, Node
-from rayform.launch.process import say, set_up_failure
+from rayform.launch.process import set_up_failure
 from rayform.node.ledger import LEDGER
 from rayform.node.messages import (
     PROTOCOL,
@@ -92,11 +92,8 @@ class HeadClient:
             raise LaunchError(failure)
 
     def retire_workers(self, ids: Iterable[str]) -> None:
-        """Takes them out of Ray. It never fails, as they must be terminated in any case."""
-        try:
-            self.run(f"python -B {SENT_FOLDER}/retire_workers.py", given=" ".join(ids))
-        except HeadError as error:
-            say(f"Ray may send new work to them for another minute, because {error}")
+        """Takes them out of Ray, so that it sends them no new work."""
+        self.run(f"python -B {SENT_FOLDER}/retire_workers.py", given=" ".join(ids))
 
     def start_job(self, request: RunRequest) -> RunAnswer:
         output = self.run(f"python -B {SENT_FOLDER}/start_job.py", given=request.model_dump_json())

@@ -15,7 +15,7 @@ _WAIT_SECONDS = 30
 def wait_until_usable(fleet: Fleet, deadline: float, removed: Collection[str] = ()) -> ClusterStatus:
     """Returns once the autoscaler and the minimum workers are alive.
 
-    The `removed` nodes do not count, even if the head has failed to take them out of Ray.
+    The `removed` nodes do not count, even if Ray still lists them.
     """
     said = ""
     while True:

@@ -62,8 +62,10 @@ class Rollout:
         if self._workers:
             self._on_workers("catch up")
         if too_old:
-            self._client.retire_workers(too_old)
-            sweep(self._fleet, lambda node: node.id in too_old)
+            try:
+                self._client.retire_workers(too_old)
+            finally:  # They would run work with the old software, and no later update would know of them.
+                sweep(self._fleet, lambda node: node.id in too_old)
         return too_old
 
     def _choose_workers(self, status: ClusterStatus) -> None:
